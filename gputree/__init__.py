@@ -1,0 +1,8 @@
+"""Decision trees at histogram speed with exact thresholds, on CPUs and GPUs."""
+
+from gputree.backends.switch import BackendFallbackWarning
+from gputree.estimators.front import fit
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+__version__ = "0.1.0"
+__all__ = ["BackendFallbackWarning", "DecisionTreeClassifier", "DecisionTreeRegressor", "fit"]

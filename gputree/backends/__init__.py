@@ -1,0 +1,1 @@
+"""Where the work on rows runs."""

@@ -1,0 +1,128 @@
+"""Decide every column's bins from a sample, and have a backend apply them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.backends.protocol import Backend, Edges, Records
+from gputree.backends.threads import Threads, spans
+from gputree.data.arrays import to_host
+from gputree.data.problem import Problem
+from gputree.kernels.cpu.edges import EdgeChoice, choose_edges, index_edges
+from gputree.kernels.layout import BINNING, COLUMN, Bins
+
+EXHAUSTIVE_ROWS = 10_000  # up to here, every value gets a bin
+_SAMPLE_ROWS = 32_768
+_SAMPLE_ROWS_PER_BIN = 32
+_SAMPLE_CHUNK = 1 << 18  # values sorted at a time
+_TABLE_CELLS_PER_BIN = 8
+_STRAY_SLOTS = 1024  # and four for each bin
+
+Floats = NDArray[np.float64]
+
+
+def automatic_bins(n_columns: int) -> int:
+    """More than 256 bins where columns are few: they cost little, and each column must do more."""
+    return 4096 if n_columns <= 4 else 1024 if n_columns <= 8 else 256
+
+
+def bin_columns(backend: Backend, problem: Problem, max_bins: int, threads: Threads) -> NDArray[np.bool_]:
+    """Bin all columns, and return which have missing values.
+
+    A column whose sample hid some of its few values is binned again with them.
+    """
+    planner = _Planner(backend, problem, max_bins, threads)
+    every_column = np.arange(problem.features.n_columns, dtype=np.int32)
+    has_missing = np.zeros(len(every_column), np.uint8)
+    pending, code_size = every_column, 0
+    while True:
+        planner.choose(pending)
+        highest_code = int((planner.binnings["n_bins"] + has_missing).max()) - 1
+        needed = 1 if highest_code < 1 << 8 else 2 if highest_code < 1 << 16 else 4
+        if needed > code_size:
+            pending, code_size = every_column, needed
+        if len(pending) == 0:
+            return has_missing > 0
+        edges = planner.lay_out(code_size)
+        findings = backend.bin(edges, pending)
+        has_missing |= findings.has_missing
+        pending = planner.learn(findings.strays)
+
+
+def _sample_rows(problem: Problem, max_bins: int) -> NDArray[np.int32]:
+    """One row at random from each of many equal runs of the rows that have weight."""
+    n_active, weights = problem.weights.n_active, problem.weights.values
+    wanted = max(min(n_active // 8, _SAMPLE_ROWS), _SAMPLE_ROWS_PER_BIN * max_bins)
+    if n_active <= max(wanted, EXHAUSTIVE_ROWS):
+        picks = np.arange(n_active)
+    else:
+        bounds = np.arange(wanted + 1) * n_active // wanted
+        # The legacy generator, whose stream NumPy promises never to change.
+        picks = bounds[:-1] + np.random.RandomState(0).randint(1 << 30, size=wanted) % np.diff(bounds)
+    if weights is not None and n_active < problem.features.n_rows:
+        picks = np.flatnonzero(to_host(weights))[picks]
+    return picks.astype(np.int32)
+
+
+class _Planner:
+    def __init__(self, backend: Backend, problem: Problem, max_bins: int, threads: Threads) -> None:
+        self._backend, self._max_bins, self._threads = backend, max_bins, threads
+        self._n_active = problem.weights.n_active
+        self._rows = _sample_rows(problem, max_bins)
+        self._edges: dict[int, Floats] = {}
+        self._strays: dict[int, Floats] = {}
+        self.binnings: Records = np.zeros(problem.features.n_columns, BINNING)
+        self.binnings["is_categorical"] = problem.schema.is_categorical
+
+    def choose(self, columns: NDArray[np.int32]) -> None:
+        per_thread = -(-len(columns) // self._threads.count)
+        pieces = spans(0, len(columns), min(_SAMPLE_CHUNK // len(self._rows), per_thread))
+        self._threads.map(self._choose_some, [columns[start:stop] for start, stop in pieces])
+
+    def _choose_some(self, _: int, columns: NDArray[np.int32]) -> None:
+        known = sample = self._backend.read(columns.astype(np.intp), self._rows)
+        sample.sort(axis=1)
+        if self._strays:
+            strays = [self._strays[column] for column in columns.tolist()]
+            known = np.full((len(columns), len(self._rows) + max(map(len, strays))), np.nan)
+            for row, sampled, found in zip(known, sample, strays, strict=True):
+                row[: len(sampled) + len(found)] = np.concatenate([sampled, found])
+            known.sort(axis=1)
+        binnings = self.binnings[columns]
+        edges = np.empty((len(columns), max(known.shape[1], self._max_bins)))
+        is_complete = self._n_active <= EXHAUSTIVE_ROWS
+        choose_edges(
+            EdgeChoice(sample.ravel(), known.ravel(), self._max_bins, is_complete, binnings, edges.ravel())
+        )
+        self.binnings[columns] = binnings
+        for column, row, count in zip(columns.tolist(), edges, binnings["n_bins"].tolist(), strict=True):
+            self._edges[column] = row[:count].copy()
+
+    def lay_out(self, code_size: int) -> Edges:
+        binnings = self.binnings
+        n_bins = binnings["n_bins"].astype(np.int64)
+        # An odd number of cache lines, or the same bin of every column would share a cache set.
+        widths = ((n_bins >> 3) + 1 | 1) << 3
+        table_sizes = np.minimum(_TABLE_CELLS_PER_BIN * n_bins, self._n_active // 4) + 1
+        may_stray = (binnings["is_discrete"] != 0) & (len(self._rows) < self._n_active)
+        n_strays = (4 * n_bins + _STRAY_SLOTS) * may_stray
+        binnings["offset"] = np.cumsum(widths) - widths
+        binnings["table_size"], binnings["n_strays"] = table_sizes, n_strays
+        binnings["table_offset"] = np.cumsum(table_sizes + 1) - (table_sizes + 1)
+        binnings["stray_offset"] = np.cumsum(n_strays) - n_strays
+
+        edges = np.full(widths.sum(), np.inf)
+        for column, offset in enumerate(binnings["offset"].tolist()):
+            edges[offset : offset + len(self._edges[column])] = self._edges[column]
+        is_range = np.zeros(len(edges) // 8, np.uint8)
+        table = np.empty((table_sizes + 1).sum(), np.int32)
+        index_edges(Bins(np.empty(0, COLUMN), binnings, edges, is_range, table, is_range[:0], 0))
+        return Edges(binnings.copy(), edges, is_range, table, code_size)
+
+    def learn(self, strays: Floats) -> NDArray[np.int32]:
+        """Take note of the strays, and return the columns that had any."""
+        slots = np.flatnonzero(~np.isnan(strays))
+        ends = self.binnings["stray_offset"] + self.binnings["n_strays"]
+        columns, firsts = np.unique(np.searchsorted(ends, slots, "right"), return_index=True)
+        for column, found in zip(columns.tolist(), np.split(strays[slots], firsts)[1:], strict=True):
+            self._strays[column] = np.append(self._strays.get(column, []), found)
+        return columns.astype(np.int32)

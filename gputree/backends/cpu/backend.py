@@ -1,0 +1,158 @@
+"""The backend protocol on the CPU: large nodes are shared by all threads, small ones dealt out."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.backends.columns import column_table
+from gputree.backends.cpu.large import LargeNodes
+from gputree.backends.cpu.memory import aligned_words, new_visit
+from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
+from gputree.backends.threads import Threads, spans
+from gputree.data.arrays import to_host
+from gputree.data.features import Block
+from gputree.data.problem import Problem
+from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
+from gputree.kernels.cpu.columns import Reading, read_values
+from gputree.kernels.cpu.entries import Source, fill_entries
+from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
+from gputree.kernels.cpu.subtree import Batch, grow_batch
+from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Rule, Survey
+
+SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
+LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads
+_VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
+_INLINE_WORK = 1 << 21  # rows x columns x classes that take well under a second
+
+
+class CpuBackend:
+    """See `Backend`."""
+
+    name = "cpu"
+
+    def __init__(self, problem: Problem, threads: Threads) -> None:
+        self._problem, self._threads = problem, threads
+        self._blocks = [Block(to_host(values), mask) for values, mask in problem.features.blocks]
+        self._columns = column_table(self._blocks)
+        weights = problem.weights.values
+        self._weights = np.empty(0) if weights is None else to_host(weights)
+        self._codes = np.empty(0, np.uint8)
+        share = problem.weights.n_active // (4 * threads.count) if threads.count > 1 else SMALL_ROWS
+        self._small_rows = min(max(share, LEAST_SHARED_VALUES // len(self._columns)), SMALL_ROWS)
+
+    def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
+        values = np.empty((len(columns), len(rows)))
+        read_values(Reading(self._columns[columns], rows, values.ravel()))
+        return values
+
+    def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
+        n_rows, n_columns = self._problem.features.n_rows, len(self._columns)
+        if len(self._codes) != n_rows * n_columns * edges.code_size:
+            self._codes = np.empty(n_rows * n_columns * edges.code_size, np.uint8)
+        self._bins = Bins(self._columns, *edges[:4], self._codes, edges.code_size)
+        findings = Findings(np.zeros(n_columns, np.uint8), np.full(edges.n_stray_slots, np.nan))
+        survey = Survey(columns, self._weights, *findings)
+
+        def bin_span(_: int, span: tuple[int, int]) -> None:
+            tile = Tile(np.empty(TILE_ROWS), np.empty(TILE_ROWS, np.int32))
+            bin_rows(self._bins, survey, tile, *span)
+
+        share = -(-n_rows // (4 * self._threads.count)) if self._threads.count > 1 else n_rows
+        self._threads.map(bin_span, spans(0, n_rows, min(share, _VALUES_PER_TASK // len(columns))))
+        return findings
+
+    def start(self, rule: Rule) -> None:
+        n_entries, values = self._problem.weights.n_active, to_host(self._problem.target.values)
+        entries = Entries(
+            rows=np.empty(2 * n_entries, np.int32),
+            targets=np.empty(0 if rule.n_classes else 2 * n_entries),
+            weights=np.empty(0 if self._problem.weights.is_uniform else 2 * n_entries),
+            labels=values if rule.n_classes else np.empty(0, np.int32),
+            marks=np.empty(n_entries, np.uint8),
+        )
+        cursors = np.zeros(rule.n_classes + 1, np.int64)
+        source = Source(np.empty(0) if rule.n_classes else values, self._weights, cursors)
+        fill_entries(entries, source, len(values))
+        self._fit = Fit(self._bins, entries, rule)
+        self._large = LargeNodes(self._fit, self._threads, self._small_rows)
+        self._stacks: dict[int, NDArray[np.int64]] = {}
+
+    def is_small(self, nodes: Records) -> NDArray[np.bool_]:
+        return nodes["n_rows"] <= self._small_rows
+
+    def search(self, nodes: Records) -> Iterable[Grown]:
+        is_shared = self._is_shared(nodes)
+        shared, dealt = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
+        for place, visit in zip(shared, self._large.search(nodes[shared]), strict=True):
+            levels = visit.levels[: visit.node["n_levels"][0]]
+            yield Grown(np.array([place]), visit.node, np.zeros(1, np.int64), levels)
+        groups = [dealt[start:stop] for start, stop in self._deal(nodes[dealt])]
+        yield from self._threads.map(partial(self._grow, nodes, None), groups, self._is_long(nodes))
+
+    def partition(self, parents: Records, children: Records) -> None:
+        is_shared = self._is_shared(parents)
+        self._large.partition(parents[is_shared], children[is_shared.repeat(2)])
+        family = Family(parents[~is_shared], children[:0])
+        self._threads.map(
+            lambda _, span: partition_nodes(self._fit.entries, family, *span),
+            self._deal(family.parents),
+        )
+
+    def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
+        largest_first = list(np.argsort(-nodes["n_rows"])[:, None])
+        task = partial(self._grow, nodes, advance)
+        return self._threads.map(task, largest_first, self._is_long(nodes))
+
+    def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
+        room = Leaves(leaves, starts, np.zeros(starts[-1], TALLY))
+        self._threads.map(lambda _, span: tally_leaves(self._fit, room, *span), self._deal(leaves))
+        return room.tallies
+
+    def close(self) -> None:
+        """Nothing to do: the arrays go when the last thread lets go of this object."""
+
+    def _is_shared(self, nodes: Records) -> NDArray[np.bool_]:
+        return nodes["n_rows"] > min(self._small_rows, LEAST_SHARED_VALUES // len(self._columns))
+
+    def _is_long(self, nodes: Records) -> bool:
+        values = int(nodes["n_rows"].sum()) * len(self._columns)
+        return values * max(self._fit.rule.n_classes, 8) > _INLINE_WORK
+
+    def _deal(self, nodes: Records) -> list[tuple[int, int]]:
+        """Runs of nodes with about equal numbers of rows."""
+        ends = np.cumsum(nodes["n_rows"])
+        n_runs = 1 + int(ends[-1:].sum()) // self._small_rows
+        cuts = np.searchsorted(ends, np.linspace(0, ends[-1:].sum(), n_runs + 1), "right").tolist()
+        return [(start, stop) for start, stop in zip(cuts, cuts[1:], strict=False) if start < stop]
+
+    def _grow(
+        self, frontier: Records, advance: Advance | None, thread: int, places: NDArray[np.intp]
+    ) -> Grown:
+        """Search some small nodes and, given `advance` to tell of it, finish them."""
+        roots, visit, large = frontier[places], new_visit(self._fit), self._large
+        n_rows = int(roots["n_rows"].sum())
+        inherited = large.take_histogram(roots) if len(roots) == 1 else np.empty(0, np.int64)
+        if thread not in self._stacks:
+            n_slots = (self._small_rows // large.min_stored_rows).bit_length()
+            self._stacks[thread] = aligned_words(n_slots * large.histogram_size)
+        nodes = np.empty(2 * n_rows if advance else len(roots), NODE)
+        nodes[: len(roots)] = roots
+        batch = Batch(
+            nodes=nodes,
+            level_starts=np.zeros(len(nodes), np.int64),
+            levels=np.empty(2 * n_rows if len(visit.levels) else 0),
+            counts=np.array([len(roots), 0]),
+            stack=np.empty(3 * (len(roots) + n_rows.bit_length() + 1), np.int32),
+            inherited=inherited,
+            histograms=self._stacks[thread],
+            histogram_size=large.histogram_size,
+            min_stored_rows=large.min_stored_rows,
+        )
+        grow_batch(self._fit, batch, visit, large.scratch(thread), advance is not None)
+        if advance:
+            advance(roots)
+        n_nodes, n_levels = batch.counts
+        kept = nodes[:n_nodes], batch.level_starts[:n_nodes], batch.levels[:n_levels]
+        return Grown(places, *(array.copy() for array in kept))

@@ -1,0 +1,1 @@
+"""The CUDA backend. Nothing outside this package imports CuPy."""

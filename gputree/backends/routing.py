@@ -1,0 +1,44 @@
+"""Lay a tree out for prediction, once, and send rows through it on the side where they lie."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.backends.cpu import predict as cpu
+from gputree.data.arrays import Array
+from gputree.data.features import Features
+from gputree.kernels.layout import BY_CATEGORY, LINK_SHIFT, MISSING_RIGHT, STEP, Router
+from gputree.model.tree import UNDEFINED, Tree, spread_ranges, starts_of
+
+_ROUTERS: WeakKeyDictionary[Tree, Router] = WeakKeyDictionary()
+
+
+def route(
+    tree: Tree, features: Features, outcomes: NDArray[Any] | None, n_jobs: int | None
+) -> Array:
+    """For each row, the 64-bit outcome of its leaf or, given none, the leaf's number."""
+    router = _ROUTERS.get(tree) or _ROUTERS.setdefault(tree, _lay_out(tree))
+    outcomes = np.empty(0, np.int64) if outcomes is None else outcomes
+    if features.is_on_device:
+        from gputree.backends.cuda import predict as cuda
+
+        answers = cuda.route(router, features, outcomes.view(np.int64))
+    else:
+        answers = cpu.route(router, features, outcomes.view(np.int64), n_jobs)
+    return answers.view(outcomes.dtype)
+
+
+def _lay_out(tree: Tree) -> Router:
+    nodes = np.concatenate([[0], tree.children]).astype(np.int32)
+    is_split = tree.feature[nodes] != UNDEFINED
+    n_levels = np.diff(tree.level_starts)[nodes]
+    left = np.where(is_split, 1 + tree.child_starts[nodes], np.arange(len(nodes)))
+    flags = MISSING_RIGHT * (is_split & (tree.missing_child[nodes] == 1)) + BY_CATEGORY * (n_levels > 0)
+    steps = np.empty(len(nodes), STEP)
+    steps["threshold"] = np.where(is_split, tree.threshold[nodes], np.inf)
+    steps["column"] = np.maximum(tree.feature[nodes], 0)
+    steps["link"] = left << LINK_SHIFT | flags
+    levels = tree.levels[spread_ranges(tree.level_starts[nodes], n_levels)]
+    return Router(steps, starts_of(n_levels), levels, nodes, tree.max_depth)

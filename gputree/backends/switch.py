@@ -1,0 +1,58 @@
+"""Pick a backend, and fall back to the CPU where CUDA cannot be used."""
+
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
+
+from gputree.backends.cpu.backend import CpuBackend
+from gputree.backends.protocol import Backend, Unusable
+from gputree.backends.threads import Threads
+from gputree.data.arrays import is_on_device
+from gputree.data.problem import Problem
+
+Result = TypeVar("Result")
+
+AUTO_CUDA_VALUES = 50_000_000  # rows x columns from which "auto" tries the GPU
+BACKEND_NAME = re.compile(r"auto|cpu|cuda(:[0-9]{1,4})?")
+
+
+class BackendFallbackWarning(UserWarning):
+    """CUDA was asked for but cannot be used, so the same model was fitted on the CPU."""
+
+
+def adopt(given: Any) -> Any:
+    """Any library's GPU array as a CuPy view that is ready to read. Other input is left alone."""
+    return _cuda().adopt(given) if is_on_device(given) else given
+
+
+def run_on_backend(
+    choice: str, problem: Problem, threads: Threads, job: Callable[[Backend], Result]
+) -> Result:
+    """Run a job on the backend that `choice` leads to. A fault in a kernel is not caught."""
+    features = problem.features
+    is_large = features.is_on_device or features.n_rows * features.n_columns >= AUTO_CUDA_VALUES
+    if choice.startswith("cuda") or (choice == "auto" and is_large):
+        try:
+            card = choice.partition(":")[2]
+            return _cuda().run(problem, int(card) if card else None, job)
+        except Unusable as reason:
+            if choice != "auto":
+                message = f"backend={choice!r} cannot be used, so the fit runs on the CPU. {reason}"
+                warnings.warn(message, BackendFallbackWarning, stacklevel=4)
+    with closing(CpuBackend(problem, threads)) as backend:
+        return job(backend)
+
+
+def _cuda() -> Any:
+    try:
+        import cupy  # noqa: F401, TID251
+    except ImportError as error:
+        raise Unusable(
+            f"CuPy cannot be imported ({error}). Install gputree with its extra 'cuda13' or "
+            "'cuda12', whichever `nvidia-smi` reports."
+        ) from None
+    from gputree.backends.cuda import device
+
+    return device

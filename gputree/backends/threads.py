@@ -1,0 +1,100 @@
+"""The threads of one fit or prediction. Kernels release the GIL, so they run side by side."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+import joblib
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORK_PER_THREAD = 50_000  # values; waking a thread for fewer costs more than it saves
+
+
+def thread_count(n_jobs: int | None, work: int) -> int:
+    """How many threads to use on `work` values. None is every core that the process may use."""
+    useful = work // _WORK_PER_THREAD
+    if useful < 2:
+        return 1
+    if n_jobs is None or n_jobs < 0:
+        n_jobs = joblib.cpu_count() + 1 + (n_jobs or -1)
+    return max(min(n_jobs, useful), 1)
+
+
+def spans(start: int, stop: int, longest: int) -> list[tuple[int, int]]:
+    """Cut a range into the fewest nearly equal pieces that are no longer than `longest`."""
+    count = -(-(stop - start) // max(longest, 1))
+    cuts = [start + (stop - start) * i // max(count, 1) for i in range(count + 1)]
+    return list(zip(cuts[:-1], cuts[1:], strict=True))
+
+
+class Threads:
+    """A pool that lives as long as its `with` block, so that a forked child inherits none.
+
+    Unlike `ThreadPoolExecutor`, it lets the caller take a share of short tasks, and does not keep
+    an interrupted program from ending. Kernels that may run long watch `cancelled`.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.cancelled = np.zeros(1, np.uint8)
+        self._inboxes: list[SimpleQueue[Callable[[int], None] | None]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: TracebackType | None) -> None:
+        self.cancelled[0] = 1
+        for inbox in self._inboxes:
+            inbox.put(None)
+
+    def map(
+        self, task: Callable[[int, Item], Result], items: Sequence[Item], is_long: bool = False
+    ) -> list[Result]:
+        """Run `task(thread, item)` on each item, in turn as threads come free.
+
+        If a task `is_long`, the caller only waits, and so stays able to answer Ctrl-C.
+        """
+        results: list[Any] = [None] * len(items)
+        turns: Iterator[int] = iter(range(len(items)))
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+        def take_turns(thread: int) -> None:
+            for turn in turns:
+                if not self.cancelled[0]:
+                    results[turn] = task(thread, items[turn])
+
+        def report(thread: int) -> None:
+            try:
+                take_turns(thread)
+            except BaseException as error:
+                outcomes.put(error)
+            else:
+                outcomes.put(None)
+
+        helpers = range(0 if is_long else 1, min(self.count, len(items)))
+        for thread in helpers:
+            self._inbox(thread).put(report)
+        if not is_long:
+            take_turns(0)
+        for _ in helpers:
+            if (error := outcomes.get()) is not None:
+                raise error
+        return results
+
+    def _inbox(self, thread: int) -> SimpleQueue[Callable[[int], None] | None]:
+        while len(self._inboxes) <= thread:
+            self._inboxes.append(SimpleQueue())
+            arguments = self._inboxes[-1], len(self._inboxes) - 1
+            threading.Thread(target=_serve, args=arguments, name="gputree", daemon=True).start()
+        return self._inboxes[thread]
+
+
+def _serve(inbox: SimpleQueue[Callable[[int], None] | None], thread: int) -> None:
+    while (job := inbox.get()) is not None:
+        job(thread)
+        del job  # it holds the fit's arrays

@@ -1,0 +1,1 @@
+"""Validates what users pass, so that everything above can trust it."""

@@ -1,0 +1,90 @@
+"""Arrays on the host or on a device.
+
+NumPy's functions hand a CuPy array to CuPy, so this package serves both without importing it.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = Any
+EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
+
+
+def is_on_device(array: Any) -> bool:
+    """Whether this is an array in GPU memory."""
+    return hasattr(array, "__cuda_array_interface__")
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    """The array itself, or a copy of it if it is on a device."""
+    return array.get() if is_on_device(array) else array
+
+
+def beside(array: Array, other: Array) -> Array:
+    """`array` in the same kind of memory as `other`."""
+    return np.asarray(array, like=other) if is_on_device(other) else to_host(array)
+
+
+def first_true(flags: Array) -> int | None:
+    """The index of the first true flag, if there is one."""
+    return int(np.argmax(flags)) if flags.any() else None
+
+
+def is_missing(value: Any) -> bool:
+    """Whether an object is None, NaN, NaT or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def as_array(given: Any, name: str) -> Array:
+    """An array of what was given, with no value changed. Arrays are not copied."""
+    if is_on_device(given) or np.ma.isMaskedArray(given):
+        return given
+    if sparse.issparse(given):
+        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} are not all of one length: {error}") from None
+    if isinstance(given, np.ndarray) or array.size == 0:
+        return array
+    # To find one type for all, NumPy turns numbers beside text into text and rounds long integers.
+    is_long = array.dtype.kind == "f" and float(np.fmax.reduce(abs(array), None)) >= EXACT_INTEGERS
+    if array.dtype.kind == "U" or is_long:
+        return np.asarray(given.astype(object) if hasattr(given, "iloc") else given, dtype=object)
+    return array
+
+
+def as_vector(given: Any, name: str, n_rows: int | None) -> Array:
+    """One value for each row of X."""
+    vector = as_array(given, name)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise ValueError(f"{name} must have one value for each row, but its shape is {vector.shape}.")
+    if n_rows is not None and len(vector) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but {name} has {len(vector)}: "
+            f"row {min(n_rows, len(vector))} is in only one of them."
+        )
+    if np.ma.isMaskedArray(vector):
+        if (row := first_true(np.ma.getmaskarray(vector))) is not None:
+            raise ValueError(f"{name} is masked in row {row}. Drop such rows, or fill them in.")
+        return vector.data
+    return vector
+
+
+def as_finite_numbers(vector: Array, name: str) -> Array:
+    """The vector as contiguous float64, or an error naming the first row that is no number."""
+    if vector.dtype.kind not in "biuf":
+        items = vector.tolist() if vector.dtype.kind == "O" else vector[:1]
+        for row, item in enumerate(items):
+            if is_missing(item) or isinstance(item, str | bytes | complex | np.datetime64):
+                raise ValueError(f"{name} must hold numbers, but row {row} holds {item!r}.")
+    numbers = np.ascontiguousarray(vector.astype(np.float64, copy=False))
+    if (bad := first_true(~np.isfinite(numbers))) is not None:
+        found = "NaN" if np.isnan(numbers[bad]) else "infinity"
+        raise ValueError(f"{name} contains {found} in row {bad}. Drop such rows, or fill them in.")
+    return numbers

@@ -1,0 +1,17 @@
+"""Everything that a fit learns from."""
+
+from dataclasses import dataclass
+
+from gputree.data.features import Features, Schema
+from gputree.data.target import Target
+from gputree.data.weights import Weights
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Validated training data."""
+
+    features: Features
+    schema: Schema
+    target: Target
+    weights: Weights

@@ -1,0 +1,89 @@
+"""Row weights in a normal form, so that weights in the same ratios give the same tree."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.data.arrays import Array, as_finite_numbers, as_vector, beside, first_true, to_host
+from gputree.data.target import Target
+
+_WHOLE_BITS = 31  # whole weights total less than this many bits
+_LIGHTEST = 2.0**-900  # of the heaviest; no positive weight is taken as less
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The user's weights are `unit * values`."""
+
+    values: Array | None  # by row; None if they are all 1
+    n_active: int  # rows of positive weight
+    total: float  # of `values`
+    unit: float = 1.0
+    is_uniform: bool = True  # every positive value is 1
+    has_fractions: bool = False
+
+
+def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weights:
+    """Check and combine the two kinds of weight."""
+    n_rows, weights = len(target.values), None
+    if sample_weight is not None:
+        if np.isscalar(sample_weight):
+            sample_weight = np.full(n_rows, sample_weight)
+        given = as_finite_numbers(as_vector(sample_weight, "sample_weight", n_rows), "sample_weight")
+        weights = beside(given, target.values)
+        if (row := first_true(weights < 0)) is not None:
+            raise ValueError(f"sample_weight is negative in row {row}: {float(weights[row])}.")
+    if class_weight is not None:
+        by_row = beside(_class_weights(class_weight, target, weights), target.values)[target.values]
+        with np.errstate(over="ignore"):
+            weights = by_row if weights is None else weights * by_row
+        as_finite_numbers(weights, "sample_weight times class_weight")
+    return Weights(None, n_rows, float(n_rows)) if weights is None else _normalise(weights)
+
+
+def _class_weights(class_weight: Any, target: Target, weights: Array | None) -> NDArray[np.float64]:
+    assert target.classes is not None
+    if not isinstance(class_weight, Mapping):  # "balanced"
+        labels = target.values if weights is None else target.values[weights > 0]
+        counts = to_host(np.bincount(labels, minlength=target.n_classes))
+        return counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1)
+    classes = target.classes.tolist()
+    unknown = set(class_weight).difference(classes)
+    if unknown and not set(class_weight).issuperset(classes):  # a fold may lack a listed class
+        raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a class of y.")
+    by_class = np.array([class_weight.get(label, 1.0) for label in classes], float)
+    if (place := first_true(~np.isfinite(by_class) | (by_class < 0))) is not None:
+        raise ValueError(
+            f"class_weight gives {classes[place]!r} the weight {by_class[place]}, "
+            "but weights must be finite and not negative."
+        )
+    return by_class
+
+
+def _normalise(weights: Array) -> Weights:
+    is_active, heaviest = weights > 0, float(weights.max())
+    n_active = int(np.count_nonzero(is_active))
+    if n_active == 0:
+        raise ValueError("Every weight is zero, from row 0 on: no row is left to learn from.")
+    if int(np.count_nonzero(weights == heaviest)) == n_active:
+        flags = None if n_active == len(weights) else is_active.astype(np.float64)
+        return Weights(flags, n_active, float(n_active), heaviest)
+
+    unit = math.ldexp(1.0, math.frexp(heaviest)[1] - 1)
+    shares = np.where(is_active, np.maximum(weights / unit, _LIGHTEST), 0.0)  # below 2
+    scaled = shares * 2.0 ** (_WHOLE_BITS - 1)
+    whole = scaled.astype(np.int64)
+    if (whole == scaled).all():
+        step = int(np.where(is_active, whole & -whole, 2**_WHOLE_BITS).min())
+        total = int(whole.sum()) // step
+        if total < 2**_WHOLE_BITS:
+            unit *= step / 2.0 ** (_WHOLE_BITS - 1)
+            return Weights(scaled / step, n_active, float(total), unit, is_uniform=False)
+    # An integer sum is the same in any order, and so on any device.
+    grain = 2.0 ** (61 - n_active.bit_length())
+    fraction = int(np.rint(shares * grain).astype(np.int64).sum()) / grain
+    return Weights(shares, n_active, fraction, unit, is_uniform=False, has_fractions=True)

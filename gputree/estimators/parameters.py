@@ -1,0 +1,112 @@
+"""Check an estimator's parameters, and resolve them against the data."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from gputree.backends.binning import automatic_bins
+from gputree.backends.switch import BACKEND_NAME
+from gputree.data.features import MAX_ROWS
+from gputree.data.problem import Problem
+from gputree.growth.cart import Settings
+
+Check = Callable[[Any], bool]
+
+
+def _whole(low: int, high: float = math.inf) -> Check:
+    return lambda value: isinstance(value, Integral) and type(value) is not bool and low <= int(value) <= high
+
+
+def _number(low: float, high: float) -> Check:
+    return lambda value: isinstance(value, Real) and low <= float(value) <= high
+
+
+def _one_of(*choices: str | None) -> Check:
+    return lambda value: isinstance(value, str | None) and value in choices
+
+
+def _fraction(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1
+
+
+# What each parameter may be, in words, and the checks of which it must pass one.
+_ALLOWED: dict[str, tuple[str, list[Check]]] = {
+    "max_depth": ("None or a whole number from 1", [_one_of(None), _whole(1)]),
+    "min_samples_split": ("a whole number from 2, or a fraction", [_whole(2), _fraction]),
+    "min_samples_leaf": (
+        "a whole number from 1, or a fraction below 1",
+        [_whole(1), lambda value: _fraction(value) and value < 1],
+    ),
+    "min_weight_fraction_leaf": ("a number from 0 to 0.5", [_number(0, 0.5)]),
+    "min_impurity_decrease": ("a number from 0", [_number(0, math.inf)]),
+    "max_features": (
+        "None, 'sqrt', 'log2', a whole number from 1, or a fraction",
+        [_one_of(None, "sqrt", "log2"), _whole(1), _fraction],
+    ),
+    "max_leaf_nodes": ("None or a whole number from 2", [_one_of(None), _whole(2)]),
+    "class_weight": (
+        "None, 'balanced' or a dict of weights by class",
+        [_one_of(None, "balanced"), lambda value: isinstance(value, Mapping)],
+    ),
+    "max_bins": ("'auto' or a whole number from 4 to 65536", [_one_of("auto"), _whole(4, 65_536)]),
+    "categorical_features": (
+        "'auto', None, column numbers or a boolean for each column",
+        [_one_of("auto", None), lambda value: np.ndim(value) == 1],
+    ),
+    "backend": (
+        "'auto', 'cpu', 'cuda' or a card such as 'cuda:1'",
+        [lambda value: isinstance(value, str) and bool(BACKEND_NAME.fullmatch(value))],
+    ),
+    "n_jobs": (
+        "None or a whole number other than 0",
+        [_one_of(None), _whole(1), _whole(-MAX_ROWS, -1)],
+    ),
+    "random_state": (
+        "None, a whole number from 0 to 2**32 - 1, or a RandomState",
+        [_one_of(None), _whole(0, 2**32 - 1), lambda value: isinstance(value, np.random.RandomState)],
+    ),
+    "verbose": (
+        "'auto', True or False",
+        [_one_of("auto"), _whole(0), lambda value: isinstance(value, bool | np.bool_)],
+    ),
+}
+
+
+def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:
+    """Raise for the first parameter that is not allowed."""
+    allowed = _ALLOWED | {"criterion": (" or ".join(map(repr, criteria)), [_one_of(*criteria)])}
+    for name, (words, checks) in allowed.items():
+        if name in vars(estimator) and not any(check(getattr(estimator, name)) for check in checks):
+            raise ValueError(f"{name} must be {words}, not {getattr(estimator, name)!r}.")
+
+
+def resolve_settings(estimator: Any, problem: Problem) -> Settings:
+    """Turn fractions and defaults into numbers."""
+    n_rows, n_columns = problem.weights.n_active, problem.features.n_columns
+
+    def rows(given: Any) -> int:
+        return min(int(given), n_rows + 1) if isinstance(given, Integral) else math.ceil(given * n_rows)
+
+    drawn = estimator.max_features
+    if isinstance(drawn, str):
+        drawn = math.isqrt(n_columns) if drawn == "sqrt" else n_columns.bit_length() - 1
+    elif not isinstance(drawn, Integral):
+        drawn = int((drawn or 1) * n_columns)
+    drawn = min(max(int(drawn), 1), n_columns)
+    is_random = drawn < n_columns
+    return Settings(
+        criterion="entropy" if estimator.criterion == "log_loss" else estimator.criterion,
+        max_depth=min(int(estimator.max_depth or n_rows), n_rows),
+        min_samples_split=max(rows(estimator.min_samples_split), 2),
+        min_samples_leaf=rows(estimator.min_samples_leaf),
+        min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
+        min_impurity_decrease=float(estimator.min_impurity_decrease),
+        max_features=drawn,
+        max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
+        max_bins=automatic_bins(n_columns) if estimator.max_bins == "auto" else int(estimator.max_bins),
+        key=int(check_random_state(estimator.random_state).randint(2**31 - 1)) if is_random else 0,
+    )

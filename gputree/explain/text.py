@@ -1,0 +1,93 @@
+"""A tree as indented text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.data.features import Schema
+from gputree.model.tree import UNDEFINED, Tree
+
+_MOST_LISTED_LEVELS = 8
+
+
+def _printable(text: object) -> str:
+    """With control characters spelled out, so that a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def _number(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def _short_threshold(threshold: float, margin: float) -> str:
+    """The threshold in the fewest digits that send the training rows the same way."""
+    for digits in range(1, 17):
+        rounded = float(f"{threshold:.{digits}g}")
+        if abs(rounded - threshold) < margin * 0.999:
+            return _number(rounded)
+    return _number(threshold)
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+@dataclass(frozen=True)
+class TreeText:
+    """A tree with the words for its columns, categories and classes."""
+
+    tree: Tree
+    schema: Schema
+    names: Sequence[str]
+    classes: NDArray[Any] | None
+
+    def render(self, title: str, max_depth: int | None) -> str:
+        """A line for each node down to `max_depth`."""
+        tree = self.tree
+        lines = [f"{title}: {_counted(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.max_depth}"]
+        stack = [(0, "all", "")]
+        while stack:
+            node, head, indent = stack.pop()
+            is_split = tree.feature[node] != UNDEFINED
+            is_cut = is_split and tree.depth[node] == max_depth
+            lines.append(f"{head}: {self._outcome(node)}{' ...' if is_cut else ''}")
+            if is_split and not is_cut:
+                left, right = tree.children[tree.child_starts[node] : tree.child_starts[node + 1]]
+                stack.append((right, f"{indent}`-- {self._condition(node, 1)}", indent + "    "))
+                stack.append((left, f"{indent}|-- {self._condition(node, 0)}", indent + "|   "))
+        if max_depth is not None and tree.max_depth > max_depth:
+            lines.append(f"Cut at depth {max_depth}; to_text(max_depth=None) shows it all.")
+        return "\n".join(lines)
+
+    def _outcome(self, node: int) -> str:
+        tree, under = self.tree, self.tree.tallies_under(node)
+        rows = _counted(int(tree.n_node_samples[node]), "row", "rows")
+        shares = tree.tally_weights[under] / tree.tally_weights[under].sum()
+        if self.classes is None:
+            mean = float(np.sum(shares * tree.tally_means[under]))
+            # Enough digits to show the targets' spread, however far from zero they lie.
+            digits = 4 + int(np.log10(max(abs(mean) / tree.target_unit, 1)))
+            return f"{_number(float(f'{mean:.{digits}g}'))} ({rows})"
+        by_class = np.bincount(tree.tally_labels[under], shares)
+        return f"{_printable(self.classes[by_class.argmax()])} ({by_class.max():.1%} of {rows})"
+
+    def _condition(self, node: int, side: int) -> str:
+        tree, column = self.tree, int(self.tree.feature[node])
+        name, takes_missing = _printable(self.names[column]), tree.missing_child[node] == side
+        levels = tree.levels[tree.level_starts[node] : tree.level_starts[node + 1]]
+        if len(levels):
+            texts = self.schema.texts.get(column)
+            shown = [
+                _number(level) if texts is None else _printable(texts[int(level)])
+                for level in levels[:_MOST_LISTED_LEVELS]
+            ]
+            more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""
+            return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(shown)}{more}}}"
+        if tree.threshold[node] == np.inf:
+            return f"{name} is {'missing' if takes_missing else 'present'}"
+        threshold = _short_threshold(float(tree.threshold[node]), float(tree.margin[node]))
+        or_missing = " or missing" if takes_missing and self.schema.has_missing[column] else ""
+        return f"{name} {'>' if side else '<='} {threshold}{or_missing}"

@@ -1,0 +1,1 @@
+"""Work that grows with the rows: Numba in `cpu/`, its CUDA twin in `cuda/`."""

@@ -1,0 +1,109 @@
+"""Turn raw values into bin codes, and read the codes back."""
+
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.cpu.columns import read_value
+from gputree.kernels.cpu.draws import mix
+from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.machine import address, float_bits, peek
+from gputree.kernels.layout import Bins, Survey
+from gputree.kernels.struct import Float64s, Int32s, Struct
+
+TILE_ROWS = 512
+
+
+class Tile(Struct):
+    """A thread's room for `TILE_ROWS` values of one column."""
+
+    values: Float64s
+    codes: Int32s
+
+
+@inline
+def read_code(where: int, code_size: int) -> int:
+    """The bin code at an address."""
+    if code_size == 1:
+        return np.int64(peek(where, np.uint8))
+    return np.int64(peek(where, np.uint16)) if code_size == 2 else np.int64(peek(where, np.int32))
+
+
+@inline
+def code_address(bins: Bins, row: int, column: int) -> int:
+    """Where the code of a row and column lies."""
+    return address(bins.codes, (row * len(bins.binnings) + column) * bins.code_size)
+
+
+@inline
+def is_range(bins: Bins, binning: Any, code: int) -> bool:
+    """Whether a bin may hold more than one value."""
+    return (bins.is_range[(binning.offset + code) >> 3] >> (code & 7)) & 1 != 0
+
+
+@inline
+def table_cell(value: float, origin: float, scale: float, last_cell: float) -> int:
+    """A value's cell in the look-up table. It never falls as the value rises."""
+    place = (value - origin) * scale
+    place = place if place > 0 else 0.0
+    return np.int32(place if place < last_cell else last_cell)
+
+
+@helper
+def _bin_tile(bins: Bins, binning: Any, values: Float64s, codes: Int32s) -> None:
+    edges, table = bins.edges[binning.offset :], bins.table[binning.table_offset :]
+    origin, scale, last_cell = binning.origin, binning.scale, float(binning.table_size - 1)
+    for i in range(len(values)):
+        codes[i] = table_cell(values[i], origin, scale, last_cell)
+    for i in range(len(values)):
+        value, cell = values[i], codes[i]
+        code = table[cell]
+        code += value > edges[code]
+        if value > edges[code]:  # rare: the cell holds several edges
+            span = table[cell + 1] - code
+            while span > 1:
+                half = span >> 1
+                code += half * (value > edges[code + half])
+                span -= half
+            code += 1
+        codes[i] = code
+
+
+@helper
+def _survey_tile(bins: Bins, survey: Survey, tile: Tile, column: int, first: int, n: int) -> None:
+    """Give missing values their code, and report them and the strays."""
+    binning, values, codes = bins.binnings[column], tile.values, tile.codes
+    edges, n_bins = bins.edges[binning.offset :], binning.n_bins
+    n_missing = 0
+    for i in range(n):
+        n_missing += values[i] != values[i]
+    if n_missing:
+        survey.has_missing[column] = 1
+        for i in range(n):
+            codes[i] = codes[i] if values[i] == values[i] else n_bins
+    if binning.n_strays:
+        for i in range(n):
+            value, code = values[i], codes[i]
+            is_stray = ((value != edges[code]) | (code == n_bins)) & (value == value)
+            if is_stray and (len(survey.weights) == 0 or survey.weights[first + i] > 0):
+                slot = mix(float_bits(value), binning.n_bins) % binning.n_strays
+                survey.strays[binning.stray_offset + slot] = value
+
+
+@kernel
+def bin_rows(bins: Bins, survey: Survey, tile: Tile, start: int, stop: int) -> None:
+    """Write the codes of rows `start` to `stop`, in the columns that `survey` lists."""
+    size, step = bins.code_size, len(bins.binnings) * bins.code_size
+    for first in range(start, stop, TILE_ROWS):
+        n = min(TILE_ROWS, stop - first)
+        for listed in range(len(survey.columns)):
+            column = survey.columns[listed]
+            source = bins.columns[column]
+            for i in range(n):
+                tile.values[i] = read_value(source, first + i)
+            _bin_tile(bins, bins.binnings[column], tile.values[0:n], tile.codes)
+            _survey_tile(bins, survey, tile, column, first, n)
+            for byte in range(size):
+                codes = bins.codes[first * step + column * size + byte :]
+                for i in range(n):
+                    codes[i * step] = tile.codes[i] >> (8 * byte)

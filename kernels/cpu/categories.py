@@ -1,0 +1,165 @@
+"""Split a column's categories into two subsets. Missing values count as one more category."""
+
+import math
+
+from gputree.kernels.cpu.columns import ordered_key, power_of_two
+from gputree.kernels.cpu.criteria import NO_GAIN, add_plane, best_cut
+from gputree.kernels.cpu.entries import first_entry, moments
+from gputree.kernels.cpu.groups import Groups, plane_sums
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.machine import trailing_zeros
+from gputree.kernels.cpu.ranking import rank_keys
+from gputree.kernels.cpu.workspace import Scratch, Visit
+from gputree.kernels.layout import (
+    CHANCE_LEVELS,
+    ENTROPY,
+    EXHAUSTIVE_LEVELS,
+    LEFT,
+    MISCLASSIFICATION,
+    ORDERING_CLASSES,
+    RIGHT,
+    SQUARED_ERROR,
+    Fit,
+)
+
+_HALF_NAT = 0.7213475204444817  # in bits
+_ROUNDING = 1e-9  # of the impurity: a merit below this is not positive
+
+
+@inline
+def is_better(merit: float, column: int, visit: Visit) -> bool:
+    """Whether a column's best cut displaces the node's. Ties go to the lowest column."""
+    cut = visit.cut[0]
+    return merit > cut.merit or (merit == cut.merit and merit >= 0 and column < cut.column)
+
+
+@inline
+def _list_levels(visit: Visit, scratch: Scratch, groups: Groups) -> int:
+    weights, n_levels = scratch.level_weights, 0
+    for p in range(visit.totals[0].n_weight_planes):
+        sums = plane_sums(groups, p, scratch)
+        for group in range(groups.count + 1):
+            weights[group] = sums[group] + (weights[group] if p else 0)
+    for group in range(groups.count + 1):
+        scratch.level_groups[n_levels], weights[n_levels] = group, weights[group]
+        n_levels += weights[group] > 0
+    return n_levels
+
+
+@inline
+def _impurity(fit: Fit, visit: Visit) -> float:
+    node, totals = visit.node[0], visit.totals[0]
+    if fit.rule.criterion != SQUARED_ERROR:
+        return totals.impurity
+    start = first_entry(fit.entries, node)
+    variance = moments(fit, start, start + node.n_rows, node.target_exponent)[2]
+    return variance * power_of_two(2 * fit.rule.target_bits) * totals.weight
+
+
+@inline
+def _chance_gain(criterion: int, impurity: float, weight: int, freedom: float) -> float:
+    """What a column of noise would gain, where `freedom` is (levels - 1) / (rows - 1)."""
+    if criterion == MISCLASSIFICATION:  # a level's majority leads by the root of its rows
+        return math.sqrt(freedom) * impurity
+    if criterion == ENTROPY:  # the G-test: half a nat for each degree of freedom
+        return freedom * max(impurity, _HALF_NAT * weight)
+    return freedom * impurity
+
+
+@inline
+def _next_heaviest(visit: Visit, previous: int) -> int:
+    """The class plane that follows `previous` by falling weight, then rising class."""
+    planes, found = visit.planes, -1
+    for p in range(visit.totals[0].n_weight_planes):
+        follows = previous < 0 or (planes[p].total, previous) < (planes[previous].total, p)
+        if follows and (found < 0 or planes[p].total > planes[found].total):
+            found = p
+    return found
+
+
+@inline
+def _order_levels(scratch: Scratch, groups: Groups, n_levels: int, p: int) -> None:
+    """Sort the levels by plane `p`'s share of their weight, then by code."""
+    sums, ranks = plane_sums(groups, p, scratch), scratch.level_ranks
+    for level in range(n_levels):
+        share = sums[scratch.level_groups[level]] / scratch.level_weights[level]
+        scratch.keys[level], scratch.arranged[level] = ordered_key(share), 0
+    rank_keys(scratch, n_levels, ranks)
+    for level in range(n_levels):
+        rank = ranks[level]
+        ranks[level] += scratch.arranged[rank]
+        scratch.arranged[rank] += 1
+        scratch.level_order[ranks[level]] = level
+
+
+@inline
+def _scan_levels(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int, every_subset: bool
+) -> tuple[float, int]:
+    n_cuts = (1 << (n_levels - 1)) - 1 if every_subset else n_levels - 1
+    for p in range(visit.totals[0].n_planes):
+        sums = plane_sums(groups, p, scratch)
+        for i in range(n_cuts):
+            if every_subset:  # in Gray-code order, each subset adds or drops one level
+                level = trailing_zeros(i + 1)
+                sign = 1 - 2 * (((i + 1) >> (level + 1)) & 1)
+            else:
+                level, sign = scratch.level_order[i], 1
+            scratch.arranged[i] = sign * sums[scratch.level_groups[level]]
+        add_plane(fit.rule, scratch, groups.planes[p], scratch.arranged, n_cuts, 0, p == 0)
+    return best_cut(fit.rule, visit, scratch, n_cuts, 0)
+
+
+@inline
+def _record_subset(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int, place: int, gray: bool
+) -> None:
+    cut, binning = visit.cut[0], fit.bins.binnings[visit.cut[0].column]
+    codes, subset = scratch.arranged, (place + 1) ^ ((place + 1) >> 1)
+    if not groups.stride:
+        for i in range(visit.node[0].n_rows):
+            codes[scratch.ranks[i]] = scratch.codes[i]
+    left_weight = scratch.left_weight[place]
+    default = LEFT if left_weight > visit.totals[0].weight - left_weight else RIGHT
+    for level in range(n_levels):
+        group = scratch.level_groups[level]
+        is_left = (subset >> level) & 1 != 0 if gray else scratch.level_ranks[level] <= place
+        code = group if groups.stride else codes[group]
+        scratch.keys[level], visit.level_marks[code] = code, LEFT if is_left else RIGHT
+        if code == binning.n_bins:
+            default = visit.level_marks[code]
+    cut.missing_left, cut.n_levels = default == LEFT, 0
+    for level in range(n_levels):
+        if visit.level_marks[scratch.keys[level]] != default:
+            visit.levels[cut.n_levels] = fit.bins.edges[binning.offset + scratch.keys[level]]
+            cut.n_levels += 1
+
+
+@helper
+def search_categories(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int
+) -> None:
+    """Offer the node the column's best subset."""
+    totals, cut = visit.totals[0], visit.cut[0]
+    n_levels = _list_levels(visit, scratch, groups)
+    if n_levels < 2:
+        return
+    chance, least = 0.0, NO_GAIN
+    if fit.bins.binnings[column].n_bins > CHANCE_LEVELS:
+        impurity, freedom = _impurity(fit, visit), (n_levels - 1) / (visit.node[0].n_rows - 1)
+        chance = _chance_gain(fit.rule.criterion, impurity, totals.weight, freedom)
+        least = _ROUNDING * impurity
+
+    n_classes = totals.n_weight_planes
+    n_named = n_levels - (scratch.level_groups[n_levels - 1] == groups.count)
+    every_subset = n_classes > 2 and n_named <= EXHAUSTIVE_LEVELS
+    p = -1
+    for _ in range(min(n_classes, ORDERING_CLASSES) if n_classes > 2 and not every_subset else 1):
+        if not every_subset:
+            # Plane 1 is the second of two classes, or the weighted targets.
+            p = _next_heaviest(visit, p) if n_classes > 2 else 1
+            _order_levels(scratch, groups, n_levels, p)
+        gain, place = _scan_levels(fit, visit, scratch, groups, n_levels, every_subset)
+        if gain - chance > least and is_better(gain - chance, column, visit):
+            cut.merit, cut.gain, cut.column = gain - chance, gain, column
+            _record_subset(fit, visit, scratch, groups, n_levels, place, every_subset)

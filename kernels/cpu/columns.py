@@ -1,0 +1,108 @@
+"""Raw values of any type and layout, read as float64, which holds each of them exactly."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.machine import bits_float, float_bits, peek
+from gputree.kernels.layout import (
+    FLOAT32,
+    FLOAT64,
+    FLOATING,
+    MISSING_KEY,
+    SIGNED,
+    UINT8,
+    Columns,
+)
+from gputree.kernels.struct import Float64s, Int32s, Struct
+
+
+class Reading(Struct):
+    """Some rows of some columns."""
+
+    columns: Columns
+    rows: Int32s
+    values: Float64s  # (n_columns, n_rows)
+
+
+@inline
+def power_of_two(exponent: int) -> float:
+    """2**exponent, held within the normal numbers."""
+    return bits_float((min(max(exponent, -1022), 1023) + 1023) << 52)
+
+
+@inline
+def ordered_key(value: float) -> int:
+    """An integer that sorts as the value does, with the two zeros equal and NaN last."""
+    bits = float_bits(value + 0.0)
+    return bits ^ ((bits >> 63) & MISSING_KEY) if value == value else MISSING_KEY
+
+
+@inline
+def key_value(key: int) -> float:
+    """The reverse of `ordered_key`."""
+    return bits_float(key ^ ((key >> 63) & MISSING_KEY))
+
+
+@inline
+def _narrow_float(bits: int, exponent_bits: int, fraction_bits: int) -> float:
+    top = (1 << exponent_bits) - 1
+    exponent = (bits >> fraction_bits) & top
+    fraction = bits & ((1 << fraction_bits) - 1)
+    if exponent == top:
+        magnitude = math.nan if fraction else math.inf
+    else:
+        whole = fraction | (1 << fraction_bits) if exponent else fraction
+        magnitude = whole * power_of_two(max(exponent, 1) - (top >> 1) - fraction_bits)
+    return -magnitude if (bits >> (exponent_bits + fraction_bits)) & 1 else magnitude
+
+
+@helper
+def _read_any(column: Any, row: int) -> float:
+    if column.mask_address and peek(column.mask_address + row * column.mask_stride, np.uint8):
+        return math.nan
+    where, size = column.address + row * column.stride, column.size
+    if size == 8 and not column.is_swapped:
+        bits = peek(where, np.int64)
+    elif size == 4 and not column.is_swapped:
+        bits = np.int64(peek(where, np.uint32))
+    else:
+        bits = 0
+        for byte in range(size):
+            place = size - 1 - byte if column.is_swapped else byte
+            bits |= np.int64(peek(where + byte, np.uint8)) << (8 * place)
+    if column.storage == FLOATING:
+        if size == 8:
+            return bits_float(bits)
+        return _narrow_float(bits, 8, 23) if size == 4 else _narrow_float(bits, 5, 10)
+    if column.storage == SIGNED:
+        return float(bits << (64 - 8 * size) >> (64 - 8 * size))
+    return float(np.uint64(bits))
+
+
+@inline
+def read_plain(where: int, storage: int) -> float:
+    """The value at an address, for a storage up to `UINT8`."""
+    if storage == FLOAT32:
+        return np.float64(peek(where, np.float32))
+    return peek(where, np.float64) if storage == FLOAT64 else np.float64(peek(where, np.uint8))
+
+
+@inline
+def read_value(column: Any, row: int) -> float:
+    """A row's value, or NaN if it is missing."""
+    if column.storage > UINT8:
+        return _read_any(column, row)
+    return read_plain(column.address + row * column.stride, column.storage)
+
+
+@kernel
+def read_values(reading: Reading) -> None:
+    """Fill `reading.values`."""
+    rows, n_rows = reading.rows, len(reading.rows)
+    for first in range(0, n_rows, 128):  # in tiles, so that neighbouring columns share cache lines
+        for c in range(len(reading.columns)):
+            for i in range(first, min(first + 128, n_rows)):
+                reading.values[c * n_rows + i] = read_value(reading.columns[c], rows[i])

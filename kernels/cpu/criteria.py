@@ -1,0 +1,139 @@
+"""Score every cut of a row of groups at once.
+
+Cut `i` sends groups 0 to `i` left. Planes are added one by one, then `best_cut` picks.
+Each formula is symmetric in the two sides and ends in one rounding, so equal splits tie exactly.
+"""
+
+import math
+from typing import Any
+
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.lanes import (
+    LANES,
+    as_bits,
+    from_bits,
+    lane_numbers,
+    largest,
+    load,
+    rounded,
+    running_sum,
+    smallest,
+    spread,
+    spread_last,
+    store,
+    to_floats,
+    where,
+)
+from gputree.kernels.cpu.workspace import Scratch, Visit
+from gputree.kernels.layout import AMOUNT, COUNT, ENTROPY, GINI, SQUARED_ERROR, WEIGHT, Rule
+from gputree.kernels.struct import Int64s
+
+NO_GAIN = -1.0
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_TWO_OVER_LN2 = 2.8853900817779268
+_ENTROPY_STEPS = 2.0**40  # per bit; rounding to these makes equal gains equal
+
+
+@inline
+def _x_log2_x(x: Any) -> Any:
+    """By the series of atanh, since library logarithms differ between processors."""
+    exponent = (as_bits(x) - _ROOT_HALF_BITS) >> 52
+    near_one = from_bits(as_bits(x) - (exponent << 52))
+    ratio = (near_one - 1.0) / (near_one + 1.0)
+    square, series = ratio * ratio, spread(1 / 19)
+    for odd in range(17, 0, -2):
+        series = series * square + 1 / odd
+    return x * (to_floats(exponent) + _TWO_OVER_LN2 * ratio * series)
+
+
+@inline
+def _with_class(criterion: int, terms: Any, weight: Any) -> Any:
+    """Fold one class's weight into a side's terms."""
+    if criterion == GINI:
+        return terms + weight * weight
+    if criterion == ENTROPY:
+        return terms + _x_log2_x(weight)
+    return where(weight > terms, weight, terms)
+
+
+@helper
+def measure_classes(rule: Rule, visit: Visit) -> None:
+    """Set the node's impurity, and the `base` from which gains are measured."""
+    totals, terms = visit.totals[0], spread(0.0)
+    for p in range(totals.n_weight_planes):
+        terms = _with_class(rule.criterion, terms, spread(float(visit.planes[p].total)))
+    weight = float(totals.weight)
+    if rule.criterion == ENTROPY:
+        totals.base = totals.impurity = largest(_x_log2_x(spread(weight)) - terms)
+    else:
+        totals.base = largest(terms) / weight if rule.criterion == GINI else largest(terms)
+        totals.impurity = weight - totals.base
+
+
+@inline
+def add_plane(
+    rule: Rule, scratch: Scratch, plane: Any, sums: Int64s, n_cuts: int, carried: int, is_first: bool
+) -> None:
+    """Add a plane's sums by group to every cut, with `carried` on the left of them all."""
+    carry, total, criterion = spread(carried), plane.total, rule.criterion
+    is_class = plane.word == WEIGHT and criterion != SQUARED_ERROR
+    plain = scratch.left_amount if plane.word == AMOUNT else scratch.left_weight
+    plain = scratch.left_count if plane.word == COUNT else plain
+    for i in range(0, n_cuts, LANES):
+        within = running_sum(load(sums, i))
+        left, carry = carry + within, carry + spread_last(within)
+        if not is_class:
+            store(plain, i, left)
+            continue
+        weight, left_terms, right_terms = left, spread(0.0), spread(0.0)
+        if not is_first:
+            weight = left + load(scratch.left_weight, i)
+            left_terms, right_terms = load(scratch.left_terms, i), load(scratch.right_terms, i)
+        store(scratch.left_weight, i, weight)
+        store(scratch.left_terms, i, _with_class(criterion, left_terms, to_floats(left)))
+        store(scratch.right_terms, i, _with_class(criterion, right_terms, to_floats(total - left)))
+
+
+@inline
+def _scores(criterion: int, visit: Visit, scratch: Scratch, i: int, left: Any, right: Any) -> Any:
+    if criterion == SQUARED_ERROR:
+        amount = load(scratch.left_amount, i)
+        gap = to_floats(amount) * right - to_floats(visit.planes[1].total - amount) * left
+        return gap * gap / (left * right)
+    left_terms, right_terms = load(scratch.left_terms, i), load(scratch.right_terms, i)
+    if criterion == GINI:
+        return (left_terms * right + right_terms * left) / (left * right)
+    if criterion == ENTROPY:
+        totals = visit.totals[0]
+        remaining = (_x_log2_x(left) - left_terms) + (_x_log2_x(right) - right_terms)
+        return rounded((totals.base - remaining) / float(totals.weight) * _ENTROPY_STEPS)
+    return left_terms + right_terms
+
+
+@inline
+def best_cut(
+    rule: Rule, visit: Visit, scratch: Scratch, n_cuts: int, carried: int
+) -> tuple[float, int]:
+    """The gain and place of the first best cut that the rule allows, or `NO_GAIN`."""
+    totals, n_rows = visit.totals[0], visit.node[0].n_rows
+    weight, min_weight = totals.weight, totals.min_weight
+    min_left = max(min_weight, carried + 1)
+    best, best_place = spread(-math.inf), spread(0)
+    for i in range(0, n_cuts, LANES):
+        left, place = load(scratch.left_weight, i), lane_numbers() + i
+        right = weight - left
+        allowed = (place < n_cuts) & (left >= min_left) & (right >= min_weight)
+        if rule.counts_rows:
+            count, least = load(scratch.left_count, i), rule.min_samples_leaf
+            allowed = allowed & (count >= least) & (n_rows - count >= least)
+        scores = _scores(rule.criterion, visit, scratch, i, to_floats(left), to_floats(right))
+        is_better = allowed & (scores > best)
+        best, best_place = where(is_better, scores, best), where(is_better, place, best_place)
+    score = largest(best)
+    if score == -math.inf:
+        return NO_GAIN, 0
+    if rule.criterion == SQUARED_ERROR:
+        gain = score / weight
+    else:
+        gain = score / _ENTROPY_STEPS * weight if rule.criterion == ENTROPY else score - totals.base
+    return max(gain, 0.0) + 0.0, smallest(where(best == score, best_place, n_cuts))

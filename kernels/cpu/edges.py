@@ -1,0 +1,139 @@
+"""Choose bin edges from a sample and lay them out. This runs on the host for every backend."""
+
+import math
+
+from gputree.kernels.cpu.binning import table_cell
+from gputree.kernels.cpu.columns import key_value, ordered_key
+from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.layout import Binnings, Bins
+from gputree.kernels.struct import Float64s, Struct
+
+_HEAVY_BINS = 4  # a value that would fill this many bins gets one of its own
+
+
+class EdgeChoice(Struct):
+    """The edges of some columns. Each array has a row per column; sorted ones end in NaNs."""
+
+    sample: Float64s  # sorted
+    known: Float64s  # sorted: the sample and the strays found so far
+    max_bins: int
+    is_complete: bool  # the sample is every row
+    binnings: Binnings  # receives `n_bins` and `is_discrete`
+    edges: Float64s
+
+
+@inline
+def _just_below(value: float) -> float:
+    return value if value == -math.inf else key_value(ordered_key(value) - 1 - (value == 0))
+
+
+@helper
+def _distinct_values(values: Float64s, edges: Float64s) -> int:
+    """Write as many distinct values as `edges` has room for, and count one further."""
+    count, previous = 0, math.nan
+    for i in range(len(values)):
+        value = values[i]
+        if value != previous and value == value:
+            if count == len(edges):
+                return count + 1
+            edges[count] = previous = value + 0.0
+            count += 1
+    return count
+
+
+@helper
+def _fill_whole_numbers(edges: Float64s, count: int, max_bins: int) -> int:
+    """Give a bin to whole numbers that the sample skipped, which spares a second pass."""
+    if count < 2 or edges[count - 1] - edges[0] >= min(max_bins, 8 * count):
+        return count
+    for i in range(count):
+        if not abs(edges[i]) < 2.0**52 or edges[i] != int(edges[i]):
+            return count
+    count = int(edges[count - 1] - edges[0]) + 1
+    for i in range(1, count):
+        edges[i] = edges[0] + i
+    return count
+
+
+@inline
+def _run_end(values: Float64s, start: int) -> int:
+    stop = start + 1
+    while stop < len(values) and values[stop] == values[start]:
+        stop += 1
+    return stop
+
+
+@helper
+def _quantile_edges(values: Float64s, n_bins: int, edges: Float64s) -> int:
+    n_present = len(values)
+    while n_present and math.isnan(values[n_present - 1]):
+        n_present -= 1
+    heavy = max(_HEAVY_BINS * n_present // n_bins, 1)
+    n_light, n_shared, start = n_present, n_bins, 0
+    while start < n_present:
+        stop = _run_end(values, start)
+        if stop - start > heavy:
+            n_light -= stop - start
+            n_shared -= 2
+        start = stop
+
+    count = passed = closed = start = 0
+    while start < n_present:
+        stop, value = _run_end(values, start), values[start] + 0.0
+        is_edge = stop - start > heavy
+        if not is_edge:
+            passed += stop - start
+            due = passed * n_shared // n_light
+            is_edge, closed = due > closed and passed < n_light, due
+        elif value > -math.inf and (count == 0 or edges[count - 1] < _just_below(value)):
+            edges[count] = _just_below(value)
+            count += 1
+        if is_edge and value < math.inf:
+            edges[count] = value
+            count += 1
+        start = stop
+    edges[count] = math.inf
+    return count + 1
+
+
+@kernel
+def choose_edges(choice: EdgeChoice) -> None:
+    """A bin for each value where they are few enough, else quantiles of the sample."""
+    n_columns = len(choice.binnings)
+    n_sampled, n_known = len(choice.sample) // n_columns, len(choice.known) // n_columns
+    room = len(choice.edges) // n_columns
+    for c in range(n_columns):
+        binning, edges = choice.binnings[c], choice.edges[c * room : (c + 1) * room]
+        is_unlimited = choice.is_complete or binning.is_categorical != 0
+        limit = room if is_unlimited else choice.max_bins
+        count = _distinct_values(choice.known[c * n_known : (c + 1) * n_known], edges[0:limit])
+        binning.is_discrete = count <= limit
+        if count > limit:  # one code is kept for missing values
+            sample = choice.sample[c * n_sampled : (c + 1) * n_sampled]
+            count = _quantile_edges(sample, choice.max_bins - 1, edges)
+        elif not is_unlimited:
+            count = _fill_whole_numbers(edges, count, choice.max_bins)
+        binning.n_bins = count
+
+
+@kernel
+def index_edges(bins: Bins) -> None:
+    """Fill in `is_range` and the look-up tables, given the edges and their offsets."""
+    for c in range(len(bins.binnings)):
+        binning = bins.binnings[c]
+        edges, table = bins.edges[binning.offset :], bins.table[binning.table_offset :]
+        low, high = math.inf, -math.inf
+        for b in range(binning.n_bins):
+            if abs(edges[b]) < math.inf:
+                low, high = min(low, edges[b]), edges[b]
+            if not binning.is_discrete and (b == 0 or edges[b - 1] < _just_below(edges[b])):
+                bins.is_range[(binning.offset + b) >> 3] |= 1 << (b & 7)
+        scale = (binning.table_size - 1) / (high - low)
+        binning.origin, binning.scale = (low, scale) if 0 < scale < math.inf else (0.0, 0.0)
+        b, last_cell = 0, float(binning.table_size - 1)
+        for cell in range(binning.table_size + 1):
+            while b < binning.n_bins:
+                if table_cell(edges[b], binning.origin, binning.scale, last_cell) >= cell:
+                    break
+                b += 1
+            table[cell] = b

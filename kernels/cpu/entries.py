@@ -1,0 +1,177 @@
+"""A node's entries: their classes, and their weights and targets in fixed point."""
+
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.cpu.columns import power_of_two
+from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.lanes import LANES, largest, load, spread, where
+from gputree.kernels.cpu.machine import bit_length, float_bits
+from gputree.kernels.layout import AMOUNT, COUNT, LOWEST_EXPONENT, SHRINK_BITS, SUM_BITS, Entries, Fit
+from gputree.kernels.struct import Float64s, Int64s, Struct
+
+_LIMB = 2.0**30
+
+
+class Source(Struct):
+    """Targets and weights by row, each empty where there are none."""
+
+    targets: Float64s
+    weights: Float64s
+    cursors: Int64s  # zeros, one more than there are classes
+
+
+@kernel
+def fill_entries(entries: Entries, source: Source, n_rows: int) -> None:
+    """Make the root: a counting sort, by class, of the rows that have weight."""
+    labels, weights, cursors = entries.labels, source.weights, source.cursors
+    for row in range(len(labels)):
+        if len(weights) == 0 or weights[row] > 0:
+            cursors[labels[row] + 1] += 1
+    for label in range(1, len(cursors)):
+        cursors[label] += cursors[label - 1]
+    for row in range(n_rows):
+        if len(weights) == 0 or weights[row] > 0:
+            label = labels[row] if len(labels) else 0
+            place = cursors[label]
+            cursors[label] = place + 1
+            entries.rows[place] = row
+            if len(entries.targets):
+                entries.targets[place] = source.targets[row]
+            if len(entries.weights):
+                entries.weights[place] = weights[row]
+
+
+@inline
+def first_entry(entries: Entries, node: Any) -> int:
+    """Where a node begins in `rows`, `targets` and `weights`."""
+    return node.start + (node.depth & 1) * len(entries.marks)
+
+
+@helper
+def class_end(entries: Entries, start: int, stop: int) -> int:
+    """Where the class of entry `start` ends, before `stop`."""
+    rows, labels = entries.rows, entries.labels
+    if len(labels) == 0 or labels[rows[start]] == labels[rows[stop - 1]]:
+        return stop
+    label, span = labels[rows[start]], stop - 1 - start
+    while span > 1:
+        half = span >> 1
+        start += half * (labels[rows[start + half]] == label)
+        span -= half
+    return start + 1
+
+
+@helper
+def _extremes(values: Float64s) -> tuple[float, float]:
+    lows, highs, n_whole = spread(values[0]), spread(values[0]), len(values) & -LANES
+    for i in range(0, n_whole, LANES):
+        lanes = load(values, i)
+        lows, highs = where(lanes < lows, lanes, lows), where(lanes > highs, lanes, highs)
+    low, high = -largest(0.0 - lows), largest(highs)
+    for i in range(n_whole, len(values)):
+        low, high = min(low, values[i]), max(high, values[i])
+    return low + 0.0, high + 0.0
+
+
+@inline
+def _exponent_above(value: float) -> int:
+    return max((float_bits(value) >> 52) - 1022, LOWEST_EXPONENT)
+
+
+@inline
+def _target_scale(low: float, high: float) -> tuple[float, int]:
+    """The point of the range nearest zero, and a power of two above any distance from it."""
+    centre = min(max(0.0, low), high)
+    return centre, _exponent_above(max(high - centre, centre - low))
+
+
+@helper
+def rescale(fit: Fit, node: Any) -> tuple[bool, bool]:
+    """Give the node scales of its own where its parent's have grown coarse.
+
+    Returns whether it did, and whether the node is pure.
+    """
+    entries, is_root = fit.entries, node.depth == 0
+    start = first_entry(entries, node)
+    stop, is_new = start + node.n_rows, False
+    if fit.rule.n_classes:
+        is_pure = entries.labels[entries.rows[start]] == entries.labels[entries.rows[stop - 1]]
+    else:
+        low, high = _extremes(entries.targets[start:stop])
+        centre, exponent = _target_scale(low, high)
+        is_pure = low == high
+        if is_root or exponent <= node.target_exponent - SHRINK_BITS:
+            node.centre, node.target_exponent, is_new = centre, exponent, True
+    if fit.rule.has_fractions:
+        exponent = _exponent_above(_extremes(entries.weights[start:stop])[1])
+        exponent -= SUM_BITS - bit_length(len(entries.marks))
+        if is_root or exponent <= node.weight_exponent - SHRINK_BITS:
+            node.weight_exponent, is_new = exponent, True
+    return is_new, is_pure
+
+
+@helper
+def fill_words(fit: Fit, node: Any, word: int, start: int, stop: int, words: Int64s) -> None:
+    """Quantise one word of the node's entries `start` to `stop`."""
+    first, n = first_entry(fit.entries, node) + start, stop - start
+    weights, targets = fit.entries.weights[first:], fit.entries.targets[first:]
+    if word == COUNT or len(fit.entries.weights) == 0:
+        for i in range(n):
+            words[i] = 1
+    else:
+        scale = power_of_two(-node.weight_exponent)
+        for i in range(n):
+            words[i] = max(np.int64(np.rint(weights[i] * scale)), 1)
+    if word == AMOUNT:
+        centre, scale = node.centre, power_of_two(fit.rule.target_bits - node.target_exponent)
+        if fit.rule.has_fractions:
+            for i in range(n):
+                words[i] = np.int64(np.rint((targets[i] - centre) * scale * words[i]))
+        else:  # quantise first, so that a whole weight equals its copies
+            for i in range(n):
+                words[i] *= np.int64(np.rint((targets[i] - centre) * scale))
+
+
+@inline
+def _add_limbs(total: tuple[int, int], term: float, copies: int) -> tuple[int, int]:
+    """Add a term of at most 1 to a sum kept as two integers, which holds 60 bits of it."""
+    high = np.rint(term * _LIMB)
+    low = np.rint((term * _LIMB - high) * _LIMB)
+    return total[0] + np.int64(high) * copies, total[1] + np.int64(low) * copies
+
+
+@inline
+def _limbs_value(total: tuple[int, int]) -> float:
+    return (total[0] + total[1] / _LIMB) / _LIMB
+
+
+@helper
+def moments(fit: Fit, start: int, stop: int, unit_exponent: int) -> tuple[float, float, float]:
+    """The weight, mean and variance of some entries, at a scale of their own.
+
+    The variance is in squares of 2**unit_exponent.
+    """
+    targets, weights = fit.entries.targets, fit.entries.weights
+    if len(targets) == 0 and len(weights) == 0:
+        return float(stop - start), 0.0, 0.0
+    low, high = _extremes(targets[start:stop]) if len(targets) else (0.0, 0.0)
+    centre, exponent = _target_scale(low, high)
+    has_fractions = fit.rule.has_fractions
+    weight_exponent = _exponent_above(_extremes(weights[start:stop])[1]) if has_fractions else 0
+    scale, weight_scale = power_of_two(-exponent), power_of_two(-weight_exponent)
+    zeroth = first = second = (0, 0)
+    for i in range(start, stop):
+        given = weights[i] if len(weights) else 1.0
+        share, copies = (given * weight_scale, 1) if has_fractions else (1.0, np.int64(given))
+        distance = (targets[i] - centre) * scale if len(targets) else 0.0
+        zeroth = _add_limbs(zeroth, share, copies)
+        first = _add_limbs(first, share * distance, copies)
+        second = _add_limbs(second, share * distance * distance, copies)
+    weight = _limbs_value(zeroth)
+    shift = _limbs_value(first) / weight
+    variance = max(_limbs_value(second) / weight - shift * shift, 0.0)
+    mean = min(max(centre + shift / scale, low), high)
+    unit = power_of_two(exponent - unit_exponent)
+    return weight / weight_scale, mean, variance * unit * unit

@@ -1,0 +1,124 @@
+"""One column of one node as an ordered row of groups, the last of which is the missing values.
+
+The groups are bins where a histogram is at hand. Otherwise they are the ranks of the node's
+entries, and each plane's sums are made when they are wanted.
+"""
+
+from typing import Any, NamedTuple
+
+from gputree.kernels.cpu.binning import code_address, is_range, read_code
+from gputree.kernels.cpu.columns import ordered_key, read_value
+from gputree.kernels.cpu.criteria import NO_GAIN, add_plane, best_cut
+from gputree.kernels.cpu.entries import fill_words, first_entry
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.lanes import LANES, flag_bits, lane_numbers, load, spread, store
+from gputree.kernels.cpu.machine import prefetch
+from gputree.kernels.cpu.ranking import rank_keys
+from gputree.kernels.cpu.workspace import Planes, Scratch, Visit
+from gputree.kernels.layout import MISSING_KEY, RAW_SEARCH_BINS, WEIGHT, Fit
+from gputree.kernels.struct import Int64s
+
+
+class Groups(NamedTuple):
+    """Where a column's sums are. `count` leaves out the group of missing values."""
+
+    planes: Planes
+    cells: Int64s  # from the column's first bin in the first plane
+    stride: int  # between planes; 0 if the groups are ranks
+    is_stored: bool  # planes lie at their slots rather than in their order
+    count: int
+
+
+@inline
+def by_rank(planes: Planes, scratch: Scratch, count: int) -> Groups:
+    """The groups that `scratch.ranks` gives."""
+    return Groups(planes, scratch.sums, 0, False, count)
+
+
+@inline
+def plane_sums(groups: Groups, p: int, scratch: Scratch) -> Int64s:
+    """Plane `p` by group. The next call may overwrite it."""
+    plane, sums = groups.planes[p], scratch.sums
+    if groups.stride:
+        return groups.cells[(plane.slot if groups.is_stored else p) * groups.stride :]
+    for i in range(0, groups.count + 1, LANES):
+        store(sums, i, spread(0))
+    if plane.below | plane.above | plane.missing:
+        sums[0], sums[groups.count - 1], sums[groups.count] = plane.below, plane.above, plane.missing
+    words = scratch.words[plane.word * len(scratch.keys) :]
+    for i in range(plane.start, plane.stop):
+        sums[scratch.ranks[i]] += words[i]
+    return sums
+
+
+@inline
+def occupied_bits(groups: Groups, visit: Visit, scratch: Scratch, first: int) -> int:
+    """A bit for each of the eight bins from `first` that holds weight."""
+    weight = spread(0)
+    for p in range(visit.totals[0].n_weight_planes):
+        weight = weight | load(plane_sums(groups, p, scratch), first)
+    return flag_bits((weight > 0) & (lane_numbers() < groups.count - first))
+
+
+@inline
+def _read_codes(fit: Fit, visit: Visit, scratch: Scratch, column: int) -> None:
+    node, bins = visit.node[0], fit.bins
+    rows = fit.entries.rows[first_entry(fit.entries, node) :]
+    if not scratch.has_words[0]:
+        scratch.has_words[0] = 1
+        for p in range(visit.totals[0].n_weight_planes - 1, visit.totals[0].n_planes):
+            word = visit.planes[p].word
+            fill_words(fit, node, word, 0, node.n_rows, scratch.words[word * len(scratch.keys) :])
+    for i in range(node.n_rows):
+        scratch.codes[i] = read_code(code_address(bins, rows[i], column), bins.code_size)
+
+
+@helper
+def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: bool) -> int:
+    """Rank the entries by bin, or by value if the node occupies few bins or `is_raw` says so.
+
+    Returns the number of groups, or 0 if the entries are all alike.
+    """
+    node, bins, codes, keys = visit.node[0], fit.bins, scratch.codes, scratch.keys
+    n, binning = node.n_rows, bins.binnings[column]
+    _read_codes(fit, visit, scratch, column)
+    n_missing, missing_code = 0, binning.n_bins
+    for i in range(n):
+        keys[i] = codes[i]
+        n_missing += codes[i] == missing_code
+    n_distinct = 0 if is_raw else rank_keys(scratch, n, scratch.ranks)
+    n_occupied = n_distinct - (n_missing > 0)
+    if not binning.is_discrete and n_occupied <= RAW_SEARCH_BINS and n_occupied < n - n_missing:
+        source, rows = bins.columns[column], fit.entries.rows[first_entry(fit.entries, node) :]
+        for i in range(n):
+            if is_range(bins, binning, codes[i]):
+                prefetch(source.address + rows[min(i + 16, n - 1)] * source.stride)
+                keys[i] = ordered_key(read_value(source, rows[i]))
+            else:
+                value = bins.edges[binning.offset + codes[i]]
+                keys[i] = MISSING_KEY if codes[i] == missing_code else ordered_key(value)
+        n_distinct = rank_keys(scratch, n, scratch.ranks)
+    return n - n_missing if n_distinct > 1 else 0
+
+
+@helper
+def scan_in_order(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups
+) -> tuple[float, int, bool]:
+    """The best cut's gain and place, and whether missing values go left."""
+    totals, best_gain, best_place, missing_left = visit.totals[0], NO_GAIN, 0, False
+    for side in range(2):
+        missing_weight = 0
+        for p in range(totals.n_planes):
+            plane: Any = groups.planes[p]
+            sums = plane_sums(groups, p, scratch)
+            missing = sums[groups.count]
+            missing_weight += missing if plane.word == WEIGHT else 0
+            add_plane(fit.rule, scratch, plane, sums, groups.count, side * missing, p == 0)
+        gain, place = best_cut(fit.rule, visit, scratch, groups.count, side * missing_weight)
+        if gain > best_gain or (gain == best_gain and place < best_place):
+            best_gain, best_place, missing_left = gain, place, side == 1
+        if missing_weight == 0:
+            left = scratch.left_weight[place]
+            return gain, place, left > totals.weight - left
+    return best_gain, best_place, missing_left

@@ -1,0 +1,80 @@
+"""How kernels are compiled and cached. No other file sets a Numba option."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import config, types
+from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they need no reference counts. No fastmath: CUDA must match.
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _DigestCache(FunctionCache):
+    """Numba notices a change to a function's own file only; this notices one to any kernel."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = (_source_digest(), config.BOUNDSCHECK)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next process time, nothing more
+            super().save_overload(signature, compiled)
+
+
+class _Helper(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Numba would otherwise compile a copy for each constant and each width of integer.
+        plain = map(types.unliteral, args)
+        widened = tuple(types.int64 if kind in types.signed_domain else kind for kind in plain)
+        return super().get_call_template(widened, kws)
+
+
+class _Kernel(CPUDispatcher):
+    def _compile_for_args(self, *args: Any) -> Any:
+        # On another thread, since LLVM neither returns to Python soon nor passes Ctrl-C on.
+        outcome: Future[Any] = Future()
+
+        def compile_aside() -> None:
+            try:
+                outcome.set_result(CPUDispatcher._compile_for_args(self, *args))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=compile_aside, daemon=True).start()
+        return outcome.result()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher = _Kernel(function, targetoptions=_OPTIONS | {"nogil": True})
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        dispatcher._cache = _DigestCache(function)
+    return cast("Function", dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    options = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast("Function", _Helper(function, targetoptions=options))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that is always copied into its callers."""
+    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return cast("Function", _Helper(function, targetoptions=options))

@@ -1,0 +1,179 @@
+"""Eight numbers in one value, so that a kernel scores eight thresholds at once.
+
+Lanes take Python's operators, with each other or with a number. Each lane gets exactly the IEEE
+result that a lone number would. LLVM maps them to whatever vector registers the processor has.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from gputree.kernels.cpu.machine import call_llvm
+from gputree.kernels.cpu.spans import WORD, item_pointer
+
+LANES = 8
+
+
+class _LanesType(types.Type):
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"Lanes({item})")
+
+
+_INTS, _FLOATS, _FLAGS = map(_LanesType, (types.int64, types.float64, types.boolean))
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        item = manager.lookup(lanes.item).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(item, LANES))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), LANES)(picks))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:
+    if kind == lanes:
+        return value
+    empty = context.get_value_type(lanes)(None)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.item), WORD(0))
+    return _shuffle(builder, first, empty, [0] * LANES)
+
+
+def _common(*kinds: Any) -> _LanesType | None:
+    found = {kind for kind in kinds if isinstance(kind, _LanesType)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _define(function: Any, for_ints: str, for_floats: str = "") -> None:
+    compares = not (for_ints or for_floats).strip("_").isalpha()
+
+    @type_callable(function)
+    def _(_: Any) -> Any:
+        return lambda a, b: _common(a, b) and (_FLAGS if compares else _common(a, b))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes: Any = _common(*signature.args)
+        a, b = (_spread(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True))
+        if compares:
+            return (builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed)(for_ints, a, b)
+        return getattr(builder, for_floats if lanes == _FLOATS else for_ints)(a, b)
+
+    for operands in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+        lower_builtin(function, *operands)(emit)
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "", "fdiv")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "ashr")
+_define(operator.lt, "<")
+_define(operator.gt, ">")
+_define(operator.ge, ">=")
+_define(operator.eq, "==")
+
+
+@intrinsic
+def load(_: Any, span: Any, index: Any) -> Any:
+    """`span[index : index + LANES]`, for a span of int64 or float64."""
+    lanes = _LanesType(span.item)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        pointer = item_pointer(context, builder, span, *args, count=LANES)
+        vector = context.get_value_type(lanes).as_pointer()
+        return builder.load(builder.bitcast(pointer, vector), align=8)
+
+    return lanes(span, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, span: Any, index: Any, lanes: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        pointer = item_pointer(context, builder, span, *args[:2], count=LANES)
+        builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=8)
+
+    return types.void(span, types.int64, _LanesType(span.item)), emit
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """The number in every lane."""
+    lanes = _FLOATS if isinstance(number, types.Float) else _INTS
+    return lanes(number), lambda context, b, _, args: _spread(context, b, args[0], number, lanes)
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0, 1, ... 7."""
+    return _INTS(), lambda *_: ir.VectorType(WORD, LANES)(list(range(LANES)))
+
+
+@intrinsic
+def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
+    """As `numpy.where`; one of the two choices may be a number."""
+    lanes: Any = _common(chosen, other)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first = _spread(context, builder, args[1], chosen, lanes)
+        return builder.select(args[0], first, _spread(context, builder, args[2], other, lanes))
+
+    return lanes(_FLAGS, chosen, other), emit
+
+
+@intrinsic
+def running_sum(_: Any, lanes: Any) -> Any:
+    """As `numpy.cumsum`, for integers."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        total = args[0]
+        for step in (1, 2, 4):
+            picks = [LANES - step + lane for lane in range(LANES)]
+            total = builder.add(total, _shuffle(builder, total.type(None), total, picks))
+        return total
+
+    return _INTS(_INTS), emit
+
+
+@intrinsic
+def spread_last(_: Any, lanes: Any) -> Any:
+    """The last lane in every lane."""
+    return lanes(lanes), lambda _, b, __, args: _shuffle(b, args[0], args[0], [LANES - 1] * LANES)
+
+
+@intrinsic
+def flag_bits(_: Any, flags: Any) -> Any:
+    """An integer with a bit for each lane, the first lane lowest."""
+    return types.int64(_FLAGS), lambda _, b, __, a: b.zext(b.bitcast(a[0], ir.IntType(LANES)), WORD)
+
+
+def _conversion(instruction: str, source: _LanesType, target: _LanesType) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(args[0], context.get_value_type(target))
+
+    return intrinsic(lambda _, lanes: (target(source), emit))
+
+
+def _llvm_function(name: str, source: _LanesType, result: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return call_llvm(builder, f"llvm.{name}", context.get_value_type(result), args[0])
+
+    return intrinsic(lambda _, lanes: (result(source), emit))
+
+
+to_floats = _conversion("sitofp", _INTS, _FLOATS)
+as_bits = _conversion("bitcast", _FLOATS, _INTS)
+from_bits = _conversion("bitcast", _INTS, _FLOATS)
+rounded = _llvm_function("rint.v8f64", _FLOATS, _FLOATS)
+largest = _llvm_function("vector.reduce.fmax.v8f64", _FLOATS, types.float64)
+smallest = _llvm_function("vector.reduce.smin.v8i64", _INTS, types.int64)

@@ -1,0 +1,84 @@
+"""Single instructions that Numba has no function for."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer
+
+_INT = ir.IntType(32)
+
+
+def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`."""
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+@intrinsic
+def address(_: Any, span: Any, index: Any) -> Any:
+    """Where `span[index]` lies."""
+
+    def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.ptrtoint(item_pointer(context, builder, span, *args, count=0), WORD)
+
+    return types.int64(span, types.int64), emit
+
+
+@intrinsic
+def peek(_: Any, where: Any, kind: Any) -> Any:
+    """Read the NumPy scalar type `kind` at the address `where`, which need not be aligned."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = context.get_data_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(args[0], stored), align=1)
+
+    return kind.dtype(types.int64, kind), emit
+
+
+@intrinsic
+def prefetch(_: Any, where: Any) -> Any:
+    """Start to fetch an address into the cache. It need not be valid."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], BYTE.as_pointer())
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
+
+    return types.void(types.int64), emit
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    """How many bits of `word` are set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """The place of the lowest set bit."""
+    return types.int64(types.int64), lambda _, b, __, args: b.cttz(args[0], cgutils.false_bit)
+
+
+@intrinsic
+def bit_length(_: Any, word: Any) -> Any:
+    """As `int.bit_length`, for a word that is not negative."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.sub(WORD(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """The bits of a float64."""
+    return types.int64(types.float64), lambda _, builder, __, args: builder.bitcast(args[0], WORD)
+
+
+@intrinsic
+def bits_float(_: Any, word: Any) -> Any:
+    """The float64 with these bits."""
+    return types.float64(types.int64), lambda _, b, __, args: b.bitcast(args[0], ir.DoubleType())

@@ -1,0 +1,149 @@
+"""Turn a node's best cut into an exact threshold, and mark where each entry goes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.cpu.binning import code_address, is_range, read_code
+from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
+from gputree.kernels.cpu.entries import fill_words, first_entry
+from gputree.kernels.cpu.groups import by_rank, scan_in_order
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.machine import address, peek, prefetch, trailing_zeros
+from gputree.kernels.cpu.ranking import rank_keys
+from gputree.kernels.cpu.workspace import TILE_ENTRIES, Scratch, Visit
+from gputree.kernels.layout import LEFT, MISSING, RIGHT, WINDOW, Fit
+from gputree.kernels.struct import Bytes
+
+_AHEAD = 32  # rows, for prefetching
+_LOW_BITS = 0x0101010101010101
+_GAIN_SLACK = 1 + 2.0**-36  # a gain that equals `min_gain` but for rounding is enough
+
+
+@inline
+def midpoint(low: float, high: float) -> float:
+    """A threshold midway between two values, or the lower one where no other would part them."""
+    middle = (low + high) / 2 if abs(low + high) < math.inf else low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@inline
+def _window(fit: Fit, cut: Any) -> tuple[int, int]:
+    """The first and last bin to refine: those beside the cut that may hold several values."""
+    binning = fit.bins.binnings[cut.column]
+    if cut.high_bin == binning.n_bins:  # the missing values against the rest
+        return cut.low_bin + 1, np.int64(cut.low_bin)
+    low = cut.low_bin + (not is_range(fit.bins, binning, cut.low_bin))
+    return low, cut.high_bin - (not is_range(fit.bins, binning, cut.high_bin))
+
+
+@helper
+def mark_entries(fit: Fit, visit: Visit, start: int, stop: int) -> None:
+    """Mark the node's entries `start` to `stop` by their bin in the cut's column."""
+    node, cut, bins = visit.node[0], visit.cut[0], fit.bins
+    binning, marks = bins.binnings[cut.column], fit.entries.marks[node.start :]
+    rows = fit.entries.rows[first_entry(fit.entries, node) :]
+    by_level, missing_code = binning.is_categorical != 0, binning.n_bins
+    low, high = (0, 0) if by_level else _window(fit, cut)
+    codes, step = code_address(bins, 0, cut.column), len(bins.binnings) * bins.code_size
+    for i in range(start, stop):
+        prefetch(codes + rows[min(i + _AHEAD, stop - 1)] * step)
+        code = read_code(codes + rows[i] * step, bins.code_size)
+        if by_level:
+            marks[i] = visit.level_marks[code]
+        else:
+            mark = WINDOW * (code >= low) - (WINDOW - RIGHT) * (code > high)
+            marks[i] = mark + (MISSING - RIGHT) * (code == missing_code)
+
+
+@inline
+def _list_window(marks: Bytes, places: Any) -> int:
+    count, n_whole = 0, len(marks) & -8
+    for first in range(0, n_whole, 8):
+        word = peek(address(marks, first), np.int64)
+        found = word & (word >> 1) & _LOW_BITS  # only WINDOW has both bits
+        while found:
+            places[count] = first + (trailing_zeros(found) >> 3)
+            count, found = count + 1, found & (found - 1)
+    for i in range(n_whole, len(marks)):
+        places[count] = i
+        count += marks[i] == WINDOW
+    return count
+
+
+@inline
+def _narrow_planes(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes, n_listed: int) -> None:
+    """Make planes of the window's entries, with the others summed on each side."""
+    places, tile, item = scratch.codes, scratch.tile, 0
+    for p in range(visit.totals[0].n_planes):
+        scratch.window_planes[p] = visit.planes[p]
+        plane = scratch.window_planes[p]
+        words = scratch.words[plane.word * len(scratch.keys) :]
+        item = item if plane.start else 0
+        first_item, below, missing, inside = item, 0, 0, 0
+        for start in range(plane.start, plane.stop, TILE_ENTRIES):
+            stop = min(start + TILE_ENTRIES, plane.stop)
+            fill_words(fit, visit.node[0], plane.word, start, stop, tile)
+            for i in range(stop - start):
+                below += tile[i] * (marks[start + i] == LEFT)
+                missing += tile[i] * (marks[start + i] == MISSING)
+            while item < n_listed and places[item] < stop:
+                words[item] = tile[places[item] - start]
+                inside, item = inside + words[item], item + 1
+        plane.start, plane.stop, plane.below, plane.missing = first_item, item, below, missing
+        plane.above = plane.total - below - missing - inside
+
+
+@inline
+def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[float, float]:
+    """Search the window's raw values and mark them. Returns the values beside the best cut."""
+    cut, edges = visit.cut[0], fit.bins.edges[fit.bins.binnings[visit.cut[0].column].offset :]
+    source, places, keys = fit.bins.columns[cut.column], scratch.codes, scratch.keys
+    rows = fit.entries.rows[first_entry(fit.entries, visit.node[0]) :]
+    n_listed = _list_window(marks, places)
+    for i in range(n_listed):
+        prefetch(source.address + rows[places[min(i + _AHEAD, n_listed - 1)]] * source.stride)
+        keys[i] = ordered_key(read_value(source, rows[places[i]]))
+    rank_keys(scratch, n_listed, scratch.ranks)
+    for i in range(n_listed):
+        scratch.ranks[i] += 1  # group 0 is all that lies below the window
+    _narrow_planes(fit, visit, scratch, marks, n_listed)
+    groups = by_rank(scratch.window_planes, scratch, n_listed + 2)
+    cut.gain, place, cut.missing_left = scan_in_order(fit, visit, scratch, groups)
+
+    # A side with no entry in the window is a bin of one value, which is its edge.
+    low = ordered_key(edges[cut.low_bin] if place == 0 else -math.inf)
+    high = ordered_key(edges[cut.high_bin])
+    for i in range(n_listed):
+        is_left = scratch.ranks[i] <= place
+        marks[places[i]] = LEFT if is_left else RIGHT
+        low, high = max(low, keys[i] if is_left else low), min(high, high if is_left else keys[i])
+    return key_value(low), key_value(high)
+
+
+@helper
+def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
+    """Finish the marks and write the split into the node, unless it gains too little."""
+    node, cut, rule = visit.node[0], visit.cut[0], fit.rule
+    marks = fit.entries.marks[node.start : node.start + node.n_rows]
+    binning, threshold, margin = fit.bins.binnings[cut.column], math.inf, 0.0
+    if not binning.is_categorical and cut.high_bin < binning.n_bins:
+        if is_range(fit.bins, binning, cut.low_bin) or is_range(fit.bins, binning, cut.high_bin):
+            low, high = _refine(fit, visit, scratch, marks)
+        else:
+            edges = fit.bins.edges[binning.offset :]
+            low, high = edges[cut.low_bin], edges[cut.high_bin]
+        threshold = midpoint(low, high)
+        margin = min(threshold - low, high - threshold) if threshold > low else 0.0
+
+    unit = power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent)
+    gain = cut.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit
+    if gain * _GAIN_SLACK < rule.min_gain:
+        return
+    n_right, missing_mark = 0, LEFT if cut.missing_left else RIGHT
+    for i in range(len(marks)):
+        mark = missing_mark if marks[i] == MISSING else marks[i]
+        marks[i], n_right = mark, n_right + mark
+    node.column, node.threshold, node.margin, node.gain = cut.column, threshold, margin, gain
+    node.n_left, node.missing_left, node.n_levels = len(marks) - n_right, cut.missing_left, cut.n_levels

@@ -1,0 +1,195 @@
+"""Find a node's best cut among its columns, and decide when a node is not split at all."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gputree.kernels.cpu.categories import is_better, search_categories
+from gputree.kernels.cpu.columns import power_of_two
+from gputree.kernels.cpu.criteria import NO_GAIN, measure_classes
+from gputree.kernels.cpu.draws import draw_column
+from gputree.kernels.cpu.entries import fill_words, rescale
+from gputree.kernels.cpu.groups import Groups, by_rank, occupied_bits, rank_entries, scan_in_order
+from gputree.kernels.cpu.histogram import add_entries, clear, lay_planes
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.lanes import LANES
+from gputree.kernels.cpu.machine import count_ones, trailing_zeros
+from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
+from gputree.kernels.layout import AMOUNT, GINI, LEAF, RAW_SEARCH_BINS, SUM_BITS, WEIGHT, Fit, Rule
+from gputree.kernels.struct import Int64s
+
+_BINS_PER_ROW = 6  # with more bins than this for each row, ranking the rows is quicker
+_EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
+
+
+@inline
+def may_split(rule: Rule, node: Any) -> bool:
+    """Whether the node's depth and size allow a split."""
+    least = max(rule.min_samples_split, 2 * rule.min_samples_leaf)
+    return node.depth < rule.max_depth and node.n_rows >= least
+
+
+@inline
+def _plane_total(fit: Fit, node: Any, plane: Any, tile: Int64s) -> int:
+    if plane.word != AMOUNT and (plane.word != WEIGHT or len(fit.entries.weights) == 0):
+        return plane.stop - plane.start
+    total = 0
+    for start in range(plane.start, plane.stop, TILE_ENTRIES):
+        stop = min(start + TILE_ENTRIES, plane.stop)
+        fill_words(fit, node, plane.word, start, stop, tile)
+        for i in range(stop - start):
+            total += tile[i]
+    return total
+
+
+@helper
+def open_node(fit: Fit, visit: Visit, scratch: Scratch) -> tuple[bool, bool]:
+    """Prepare a search. Returns whether there is one to make, and whether the scales changed."""
+    node, totals, rule = visit.node[0], visit.totals[0], fit.rule
+    node.column, visit.cut[0].merit = LEAF, NO_GAIN
+    if not may_split(rule, node):
+        return False, False
+    is_rescaled, is_pure = rescale(fit, node)
+    if is_pure:
+        return False, False
+    lay_planes(fit, visit)
+    totals.weight = 0
+    for p in range(totals.n_planes):
+        visit.planes[p].total = _plane_total(fit, node, visit.planes[p], scratch.tile)
+        totals.weight += visit.planes[p].total if p < totals.n_weight_planes else 0
+    least = np.ceil(rule.min_weight_leaf * power_of_two(-node.weight_exponent))
+    least_rows = 1 if len(fit.entries.weights) else rule.min_samples_leaf
+    totals.min_weight = max(int(min(least, power_of_two(SUM_BITS))), least_rows)
+    if rule.n_classes:
+        measure_classes(rule, visit)
+    return True, is_rescaled
+
+
+@inline
+def _survey_bins(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, binning: Any
+) -> tuple[bool, bool]:
+    """Whether any bin is occupied, and whether so few are that raw values must be searched."""
+    n_occupied = ranges = 0
+    for first in range(0, groups.count, LANES):
+        bits = occupied_bits(groups, visit, scratch, first)
+        n_occupied += count_ones(bits)
+        if n_occupied > RAW_SEARCH_BINS:
+            return True, False
+        ranges |= bits & fit.bins.is_range[(binning.offset + first) >> 3]
+    return n_occupied > 0, ranges != 0
+
+
+@inline
+def _bins_around(
+    visit: Visit, scratch: Scratch, groups: Groups, place: int, missing_code: int
+) -> tuple[int, int]:
+    """The occupied bins on each side of a cut."""
+    if groups.stride:
+        for first in range((place + 1) & -LANES, groups.count, LANES):
+            later = occupied_bits(groups, visit, scratch, first) & (-1 << max(place + 1 - first, 0))
+            if later:
+                return place, first + trailing_zeros(later)
+        return place, missing_code
+    low, high = 0, missing_code
+    for i in range(visit.node[0].n_rows):
+        is_left, code = scratch.ranks[i] <= place, scratch.codes[i]
+        low, high = max(low, code if is_left else 0), min(high, missing_code if is_left else code)
+    return low, high
+
+
+@inline
+def _search_column(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int) -> None:
+    binning, is_raw = fit.bins.binnings[column], False
+    if groups.stride and not binning.is_categorical:
+        is_occupied, is_raw = _survey_bins(fit, visit, scratch, groups, binning)
+        if not is_occupied:
+            return
+    if is_raw or not groups.stride:
+        groups = by_rank(visit.planes, scratch, rank_entries(fit, visit, scratch, column, is_raw))
+        if groups.count == 0:
+            return
+    if binning.is_categorical:
+        search_categories(fit, visit, scratch, groups, column)
+        return
+    gain, place, missing_left = scan_in_order(fit, visit, scratch, groups)
+    if is_better(gain, column, visit):
+        cut = visit.cut[0]
+        cut.merit, cut.gain, cut.column, cut.missing_left = gain, gain, column, missing_left
+        cut.low_bin, cut.high_bin = _bins_around(visit, scratch, groups, place, binning.n_bins)
+        cut.n_levels = 0
+
+
+@inline
+def _draw_block(
+    fit: Fit, visit: Visit, scratch: Scratch, first: int, last: int, is_stored: bool
+) -> tuple[int, int]:
+    """Draw columns from turn `first`, and build a histogram of those that gain from one.
+
+    Returns how many were drawn, and the stride between the histogram's planes.
+    """
+    node, n_planes, n_columns = visit.node[0], visit.totals[0].n_planes, len(fit.bins.binnings)
+    room = 0 if is_stored else len(scratch.block) // n_planes
+    count = n_dense = stride = 0
+    while count < min(last - first, BLOCK_COLUMNS):
+        column = first + count
+        if fit.rule.max_features < n_columns:
+            column = draw_column(node.key, column, n_columns)
+        n_bins = fit.bins.binnings[column].n_bins
+        width = ((n_bins >> 3) + 1 | 1) << 3
+        scratch.drawn[count], scratch.places[count] = column, -1
+        if n_bins <= _BINS_PER_ROW * node.n_rows and width <= room:
+            if stride + width > room:
+                break
+            scratch.block_columns[n_dense], scratch.block_offsets[n_dense] = column, stride
+            scratch.places[count] = stride
+            n_dense, stride = n_dense + 1, stride + width
+        count += 1
+    for p in range(n_planes if n_dense else 0):
+        cells = scratch.block[p * stride : (p + 1) * stride]
+        clear(cells)
+        add_entries(fit, node, visit.planes[p], 1, scratch, n_dense, cells)
+    return count, stride
+
+
+@inline
+def _unbeatable_merit(fit: Fit, visit: Visit) -> float:
+    """A merit that no later column can displace."""
+    if fit.rule.max_features == len(fit.bins.binnings):
+        if visit.node[0].n_rows == 2:
+            return 0.0
+        is_exact = visit.totals[0].weight < _EXACT_GINI_WEIGHT
+        if fit.rule.criterion == GINI and is_exact:
+            return visit.totals[0].impurity
+    return math.inf
+
+
+@helper
+def search_turns(
+    fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s, first: int, last: int
+) -> None:
+    """Offer the node the columns that it draws at turns `first` to `last`.
+
+    Past `max_features`, it draws only while it has no cut. `histogram` may be empty.
+    """
+    is_stored, enough = len(histogram) > 0, _unbeatable_merit(fit, visit)
+    scratch.has_words[0] = 0
+    while first < last:
+        is_extra = first >= fit.rule.max_features
+        if is_extra and visit.cut[0].merit >= 0:
+            return
+        stop = first + 1 if is_extra else min(last, fit.rule.max_features)
+        count, stride = _draw_block(fit, visit, scratch, first, stop, is_stored)
+        for turn in range(count):
+            column, place = scratch.drawn[turn], scratch.places[turn]
+            binning = fit.bins.binnings[column]
+            if is_stored:
+                cells, step = histogram[binning.offset :], len(fit.bins.edges)
+            else:
+                cells, step = scratch.block[max(place, 0) :], stride * (place >= 0)
+            groups = Groups(visit.planes, cells, step, is_stored, np.int64(binning.n_bins))
+            _search_column(fit, visit, scratch, groups, column)
+            if visit.cut[0].merit >= enough or scratch.cancelled[0]:
+                return
+        first += count

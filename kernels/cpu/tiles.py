@@ -1,0 +1,53 @@
+"""Pieces of one large node's work, which many threads share."""
+
+from gputree.kernels.cpu.histogram import add_to_stored, clear, lay_planes
+from gputree.kernels.cpu.jit import kernel
+from gputree.kernels.cpu.partition import partition_entries
+from gputree.kernels.cpu.refine import mark_entries, settle_split
+from gputree.kernels.cpu.split import open_node, search_turns
+from gputree.kernels.cpu.workspace import Scratch, Visit
+from gputree.kernels.layout import Fit
+from gputree.kernels.struct import Int64s, Struct
+
+OPEN, LAY, SUM, SEARCH, MARK, SETTLE, PARTITION = range(7)
+
+
+class Cells(Struct):
+    """A histogram, or one plane of it."""
+
+    cells: Int64s
+
+
+@kernel
+def run_tile(
+    fit: Fit,
+    visit: Visit,
+    scratch: Scratch,
+    table: Cells,
+    stage: int,
+    start: int,
+    stop: int,
+    extra: int,
+) -> tuple[bool, bool]:
+    """Do one stage for the entries, or the turns, from `start` to `stop`.
+
+    `extra` is the plane to sum, or how many earlier entries go right.
+    """
+    if stage == OPEN:
+        return open_node(fit, visit, scratch)
+    if stage == LAY:
+        lay_planes(fit, visit)
+    elif stage == SUM:
+        piece = scratch.window_planes[0]
+        piece.start, piece.stop, piece.word = start, stop, visit.planes[extra].word
+        clear(table.cells)
+        add_to_stored(fit, visit.node[0], piece, 1, scratch, table.cells)
+    elif stage == SEARCH:
+        search_turns(fit, visit, scratch, table.cells, start, stop)
+    elif stage == MARK:
+        mark_entries(fit, visit, start, stop)
+    elif stage == SETTLE:
+        settle_split(fit, visit, scratch)
+    else:
+        partition_entries(fit.entries, visit.node[0], start, stop, extra)
+    return True, False

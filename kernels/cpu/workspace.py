@@ -1,0 +1,78 @@
+"""The memory that a thread searches in."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from gputree.kernels.layout import Cuts, Nodes
+from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
+
+TILE_ENTRIES = 2048  # words are quantised this many at a time
+BLOCK_COLUMNS = 64  # a histogram is built this many columns at a time, to stay in the cache
+
+# One word of the entries `start` to `stop` of a node, summed by bin: a class's weight, say.
+PLANE = np.dtype(
+    [(name, np.int64) for name in ("start", "stop", "word", "slot", "total")]
+    # What lies outside the window, during refinement.
+    + [(name, np.int64) for name in ("below", "above", "missing")]
+)
+
+# Planes of weight come first. Impurities are summed over the node, in its quantised units.
+TOTALS = np.dtype(
+    [(name, np.int64) for name in ("n_planes", "n_weight_planes", "weight", "min_weight")]
+    + [("base", np.float64), ("impurity", np.float64)]
+)
+
+Planes = Annotated[Any, PLANE]
+Totals = Annotated[Any, TOTALS]
+
+
+class Visit(Struct):
+    """A node that is being searched. `node`, `totals` and `cut` hold one record each."""
+
+    node: Nodes
+    totals: Totals
+    planes: Planes
+    cut: Cuts
+    level_marks: Bytes  # by code, if the cut is on categories
+    levels: Float64s  # those that go against the missing values
+
+
+class Scratch(Struct):
+    """A thread's own arrays. Most are far longer than a fit ever touches."""
+
+    cancelled: Bytes  # shared by all threads
+    has_words: Bytes  # `words` holds the visited node's
+
+    # By entry of the visited node.
+    words: Int64s  # (3, entries): its WEIGHT, AMOUNT and COUNT
+    codes: Int32s
+    keys: Int64s
+    ranks: Int64s
+    sort_keys: Int64s  # (2, entries)
+    sort_places: Int32s  # (2, entries)
+    sort_ranges: Int32s
+    buckets: Int32s
+
+    # By cut.
+    sums: Int64s
+    left_weight: Int64s
+    left_amount: Int64s
+    left_count: Int64s
+    left_terms: Float64s
+    right_terms: Float64s
+
+    # By category that the node holds.
+    level_groups: Int32s
+    level_weights: Int64s
+    level_order: Int32s
+    level_ranks: Int64s
+    arranged: Int64s
+
+    tile: Int64s
+    window_planes: Planes
+    drawn: Int32s  # a block of columns
+    places: Int64s  # where each has its bins in `block`, or -1
+    block_columns: Int32s  # those that have a place
+    block_offsets: Int32s
+    block: Int64s  # a passing histogram of one block of columns

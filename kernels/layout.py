@@ -1,0 +1,191 @@
+"""The constants, records and structs that both languages share.
+
+`header.py` declares every one of them to CUDA, so they are written down here alone.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
+
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+
+# How a column's values are stored. The first three are native and have no mask: the quick paths.
+FLOAT32, FLOAT64, UINT8, FLOATING, SIGNED, UNSIGNED = range(6)
+
+# An entry's mark says where the node's split sends it. WINDOW awaits refinement.
+LEFT, RIGHT, MISSING, WINDOW = range(4)
+
+# What a plane of a histogram adds up.
+WEIGHT, AMOUNT, COUNT = range(3)
+
+# A node's `column`, where it has none.
+UNSEARCHED, LEAF = -1, -2
+
+RAW_SEARCH_BINS = 8  # a column in which a node occupies this many bins or fewer is read raw
+EXHAUSTIVE_LEVELS = 12  # with three or more classes, every subset of this many levels is tried
+ORDERING_CLASSES = 8  # past that, levels are ordered by the share of each of the heaviest classes
+CHANCE_LEVELS = 32  # the gain of a column with more levels is reduced by what chance would give
+SHRINK_BITS = 12  # a node whose range has shrunk by this many bits gets a scale of its own
+SUM_BITS = 62  # no fixed-point sum passes this many bits
+LOWEST_EXPONENT = -960  # keeps every scale finite
+MISSING_KEY = 2**63 - 1  # sorts after the key of every value
+
+
+def _record(**fields: Any) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+COLUMN = _record(
+    address=np.int64,
+    stride=np.int64,
+    mask_address=np.int64,  # 0, or bytes that are non-zero where the value is missing
+    mask_stride=np.int64,
+    storage=np.int16,
+    size=np.int16,  # of a value, in bytes
+    is_swapped=np.int16,  # big-endian
+)
+
+BINNING = _record(
+    offset=np.int64,  # of the column's first bin in `edges` and in a plane; a multiple of 8
+    table_offset=np.int64,
+    stray_offset=np.int64,
+    origin=np.float64,  # a value's cell in the look-up table is (value - origin) * scale
+    scale=np.float64,
+    table_size=np.int32,
+    n_strays=np.int32,
+    n_bins=np.int32,  # also the code of a missing value
+    is_discrete=np.int16,  # every bin holds one value, and any other value is a stray
+    is_categorical=np.int16,
+)
+
+NODE = _record(
+    start=np.int64,  # of its segment, in the half of `Entries` that the parity of `depth` picks
+    key=np.int64,  # seeds its random choices
+    centre=np.float64,  # targets are quantised as (target - centre) / 2**target_exponent
+    threshold=np.float64,
+    margin=np.float64,  # from the threshold to the nearest training value
+    gain=np.float64,  # per unit of the root's weight, in squares of the root's target unit
+    n_rows=np.int32,
+    depth=np.int32,
+    column=np.int32,
+    n_left=np.int32,
+    first_child=np.int32,  # the other child follows it
+    n_levels=np.int32,  # how many categories go against the missing values
+    target_exponent=np.int16,
+    weight_exponent=np.int16,  # fractional weights are quantised as weight / 2**weight_exponent
+    missing_left=np.int16,
+)
+
+# The best split so far: between two occupied bins, or inside one.
+CUT = _record(
+    merit=np.float64,  # the gain, less what chance would give; negative while there is no cut
+    gain=np.float64,
+    column=np.int32,
+    low_bin=np.int32,
+    high_bin=np.int32,
+    missing_left=np.int32,
+    n_levels=np.int32,
+)
+
+# One class in one leaf, or a whole leaf of a regression.
+TALLY = _record(weight=np.float64, mean=np.float64, variance=np.float64, label=np.int64)
+
+# A node laid out for prediction. Siblings are adjacent, and a leaf leads to itself.
+STEP = _record(threshold=np.float64, column=np.int32, link=np.uint32)
+MISSING_RIGHT, BY_CATEGORY, LINK_SHIFT = 1, 2, 2  # link = left child << LINK_SHIFT | flags
+
+Columns = Annotated[Any, COLUMN]
+Binnings = Annotated[Any, BINNING]
+Nodes = Annotated[Any, NODE]
+Cuts = Annotated[Any, CUT]
+Tallies = Annotated[Any, TALLY]
+Steps = Annotated[Any, STEP]
+
+
+class Bins(Struct):
+    """Every value's bin, and the raw columns that they came from."""
+
+    columns: Columns
+    binnings: Binnings
+    edges: Float64s  # the largest value of each bin, at its column's offset
+    is_range: Bytes  # a bit per edge: the bin may hold more than one value
+    table: Int32s  # for each cell of a column's range, the first bin that reaches into it
+    codes: Bytes  # (n_rows, n_columns), of `code_size` bytes each
+    code_size: int
+
+
+class Survey(Struct):
+    """The columns that a pass of binning covers, and what it finds that the sample did not show."""
+
+    columns: Int32s
+    weights: Float64s  # by row, or empty; a row of no weight has no strays
+    has_missing: Bytes  # by column
+    strays: Float64s  # hashed into each column's slots, where one may overwrite another
+
+
+class Entries(Struct):
+    """The rows of positive weight. A node is a segment, in which rows are sorted by class.
+
+    `rows`, `targets` and `weights` have two halves; partition moves a node to the other one.
+    """
+
+    rows: Int32s
+    targets: Float64s  # empty for classes
+    weights: Float64s  # empty if all are equal
+    labels: Int32s  # by row; empty for regression
+    marks: Bytes  # one half long
+
+
+class Rule(Struct):
+    """What makes a split good and when growth stops."""
+
+    criterion: int
+    n_classes: int  # 0 for regression
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    max_features: int
+    min_weight_leaf: float
+    min_gain: float  # in the unit of a node's `gain`
+    total_weight: float
+    has_fractions: bool  # weights are not whole numbers
+    counts_rows: bool  # `min_samples_leaf` cannot be read off the weights
+    target_bits: int  # a quantised target has this many, before its weight multiplies it
+    target_exponent: int  # the root's
+
+
+class Fit(Struct):
+    """All that growing a tree reads."""
+
+    bins: Bins
+    entries: Entries
+    rule: Rule
+
+
+class Leaves(Struct):
+    """Leaves, and room for a tally of each class that they could hold."""
+
+    nodes: Nodes
+    tally_starts: Int64s
+    tallies: Tallies  # zeros
+
+
+class Router(Struct):
+    """A tree laid out for prediction."""
+
+    steps: Steps
+    level_starts: Int64s  # by step; empty if no test is on categories
+    levels: Float64s  # for each test on categories, those that go against the missing values
+    nodes: Int32s  # the node that each step stands for
+    depth: int
+
+
+class Journey(Struct):
+    """Rows to route, and what they find."""
+
+    columns: Columns
+    column_stride: int  # between evenly spaced columns of one storage; 0 if they are not
+    outcomes: Int64s  # by node: any 64 bits; if empty, its number
+    answers: Int64s  # by row: the outcome of its leaf
