@@ -1,6 +1,6 @@
 """The constants, records and structs that both languages share.
 
-`header.py` declares every one of them to CUDA, so they are written down here alone.
+`cuda/source.py` declares every one of them to CUDA, so they are written down here alone.
 """
 
 from typing import Annotated, Any
@@ -30,14 +30,23 @@ CHANCE_LEVELS = 32  # the gain of a column with more levels is reduced by what c
 SHRINK_BITS = 12  # a node whose range has shrunk by this many bits gets a scale of its own
 SUM_BITS = 62  # no fixed-point sum passes this many bits
 LOWEST_EXPONENT = -960  # keeps every scale finite
+LIMB_BITS = 30  # `moments` keeps each sum as two integers, with this many bits of a term in each
+ENTROPY_BITS = 40  # entropy gains are rounded to this many, which makes equal gains equal
+DRAW_ROUNDS = 6  # of the permutation that draws columns
+ROOT_HALF_BITS = 0x3FE6A09E667F3BCD  # the square root of 1/2, as a float64
+TWO_OVER_LN2 = 2.8853900817779268
+HALF_NAT = 0.7213475204444817  # in bits
+LEAST_MERIT = 1e-9  # of the impurity: a gain that beats chance by less does so by rounding
+GAIN_SLACK = 1 + 2.0**-36  # a gain that equals `min_gain` but for rounding is enough
 MISSING_KEY = 2**63 - 1  # sorts after the key of every value
 
 
-def _record(**fields: Any) -> np.dtype:
+def record(**fields: Any) -> np.dtype:
+    """A record type, padded as C would pad it."""
     return np.dtype(list(fields.items()), align=True)
 
 
-COLUMN = _record(
+COLUMN = record(
     address=np.int64,
     stride=np.int64,
     mask_address=np.int64,  # 0, or bytes that are non-zero where the value is missing
@@ -47,7 +56,7 @@ COLUMN = _record(
     is_swapped=np.int16,  # big-endian
 )
 
-BINNING = _record(
+BINNING = record(
     offset=np.int64,  # of the column's first bin in `edges` and in a plane; a multiple of 8
     table_offset=np.int64,
     stray_offset=np.int64,
@@ -60,7 +69,7 @@ BINNING = _record(
     is_categorical=np.int16,
 )
 
-NODE = _record(
+NODE = record(
     start=np.int64,  # of its segment, in the half of `Entries` that the parity of `depth` picks
     key=np.int64,  # seeds its random choices
     centre=np.float64,  # targets are quantised as (target - centre) / 2**target_exponent
@@ -79,7 +88,7 @@ NODE = _record(
 )
 
 # The best split so far: between two occupied bins, or inside one.
-CUT = _record(
+CUT = record(
     merit=np.float64,  # the gain, less what chance would give; negative while there is no cut
     gain=np.float64,
     column=np.int32,
@@ -90,10 +99,10 @@ CUT = _record(
 )
 
 # One class in one leaf, or a whole leaf of a regression.
-TALLY = _record(weight=np.float64, mean=np.float64, variance=np.float64, label=np.int64)
+TALLY = record(weight=np.float64, mean=np.float64, variance=np.float64, label=np.int64)
 
 # A node laid out for prediction. Siblings are adjacent, and a leaf leads to itself.
-STEP = _record(threshold=np.float64, column=np.int32, link=np.uint32)
+STEP = record(threshold=np.float64, column=np.int32, link=np.uint32)
 MISSING_RIGHT, BY_CATEGORY, LINK_SHIFT = 1, 2, 2  # link = left child << LINK_SHIFT | flags
 
 Columns = Annotated[Any, COLUMN]
@@ -102,6 +111,14 @@ Nodes = Annotated[Any, NODE]
 Cuts = Annotated[Any, CUT]
 Tallies = Annotated[Any, TALLY]
 Steps = Annotated[Any, STEP]
+
+
+class Reading(Struct):
+    """Some rows of some columns."""
+
+    columns: Columns
+    rows: Int32s
+    values: Float64s  # (n_columns, n_rows)
 
 
 class Bins(Struct):
@@ -154,6 +171,11 @@ class Rule(Struct):
     counts_rows: bool  # `min_samples_leaf` cannot be read off the weights
     target_bits: int  # a quantised target has this many, before its weight multiplies it
     target_exponent: int  # the root's
+
+
+def plane_count(rule: Rule) -> int:
+    """The most planes that a node's histogram can have."""
+    return (rule.n_classes or 2) + rule.counts_rows
 
 
 class Fit(Struct):

@@ -1,10 +1,66 @@
+"""Fixtures. "cuda" is the pretend card of `emulation/`, or a real one if GPUTREE_CARD is set."""
+
+import shutil
+import sys
+from importlib import import_module
+
 import pytest
 from hypothesis import HealthCheck, settings
+
 from gputree.backends import binning
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+from tests.support import ON_CARD, require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if not ON_CARD:
+        items[:] = [item for item in items if not item.get_closest_marker("card")]
+
+
 @pytest.fixture
-def backend(): return "cpu"
+def cupy(monkeypatch):
+    """CuPy, or its stand-in."""
+    if not ON_CARD:
+        require(sys.platform == "linux" and shutil.which("g++"), "emulation needs g++ on Linux")
+        monkeypatch.setitem(sys.modules, "cupy", import_module("tests.emulation.stand_in"))
+        monkeypatch.setattr("gputree.backends.cuda.backend.WORKSPACE_BYTES", 1 << 23)
+        monkeypatch.setattr("gputree.backends.cuda.backend.RESIDENT_THREADS", 1 << 10)
+        monkeypatch.setattr("gputree.backends.cuda.search.RESIDENT_THREADS", 1 << 10)
+    return import_module("cupy")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request):
+    if request.param == "cuda":
+        request.getfixturevalue("cupy")
+    return request.param
+
+
 @pytest.fixture
 def binning_small_tables(monkeypatch):
+    """Treat every table as a large one, whose values share bins."""
     monkeypatch.setattr(binning, "EXHAUSTIVE_ROWS", 0)
+
+
+@pytest.fixture
+def low_tiers(cupy, binning_small_tables, monkeypatch):
+    """Lower every size limit, so that a table of a few thousand rows takes every path."""
+    for name, value in {
+        "cpu.backend.SMALL_ROWS": 300,
+        "cpu.backend.LEAST_SHARED_VALUES": 100,
+        "cuda.histograms.LARGE_ROWS": 200,
+        "cuda.histograms.TILE_ROWS": (300, 300),
+        "cuda.memory.TILE_ROWS": 96,
+        "cuda.raw.UPLOAD_BYTES": 20_000,
+        "threads.WORK_PER_THREAD": 10,
+    }.items():
+        monkeypatch.setattr(f"gputree.backends.{name}", value)

@@ -1,29 +1,49 @@
 """Describe where each column lies, for kernels on either side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.protocol import Records
 from gputree.data.features import Block
-from gputree.kernels.layout import COLUMN, FLOAT32, FLOAT64, FLOATING, SIGNED, UINT8, UNSIGNED
+from gputree.kernels.cpu.columns import read_values
+from gputree.kernels.layout import Reading, COLUMN, FLOAT32, FLOAT64, FLOATING, SIGNED, UINT8, UNSIGNED
 from gputree.kernels.struct import address_of
 
 _PLAIN = {np.dtype(np.float32): FLOAT32, np.dtype(float): FLOAT64, np.dtype(np.uint8): UINT8}
 _BY_KIND = {"f": FLOATING, "i": SIGNED, "u": UNSIGNED, "b": UNSIGNED}
 
 
-def column_table(blocks: Sequence[Block]) -> Records:
-    """A `layout.COLUMN` for each column. It holds addresses: the caller keeps the blocks alive."""
+Locate = Callable[[Any], tuple[int, tuple[int, ...]]]
+
+
+def _in_place(array: Any) -> tuple[int, tuple[int, ...]]:
+    return address_of(array), array.strides
+
+
+def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records:
+    """A `layout.COLUMN` for each column. It holds addresses: the caller keeps the memory alive.
+
+    `locate` gives the address and strides at which kernels will find an array.
+    """
     table, first = np.zeros(sum(block.values.shape[1] for block in blocks), COLUMN), 0
     for values, mask in blocks:
         places, dtype = np.arange(values.shape[1]), values.dtype
         part, first = table[first : first + len(places)], first + len(places)
-        part["address"] = address_of(values) + places * values.strides[1]
-        part["stride"], part["size"] = values.strides[0], dtype.itemsize
-        part["is_swapped"] = not dtype.isnative
+        part["size"], part["is_swapped"] = dtype.itemsize, not dtype.isnative
         part["storage"] = _PLAIN[dtype] if dtype in _PLAIN and mask is None else _BY_KIND[dtype.kind]
-        if mask is not None:
-            part["mask_address"] = address_of(mask) + places * mask.strides[1]
-            part["mask_stride"] = mask.strides[0]
+        for prefix, array in ("", values), ("mask_", mask):
+            if array is not None:
+                address, strides = locate(array)
+                part[prefix + "address"] = address + places * strides[1]
+                part[prefix + "stride"] = strides[0]
     return table
+
+
+def read_on_host(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:
+    """`Backend.read`, for columns in host memory."""
+    values = np.empty((len(columns), len(rows)))
+    read_values(Reading(columns, rows, values.ravel()))
+    return values

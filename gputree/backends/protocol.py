@@ -29,17 +29,18 @@ class Edges(NamedTuple):
     table: NDArray[np.int32]
     code_size: int
 
-    @property
-    def n_stray_slots(self) -> int:
-        """The room that binning needs for strays."""
-        return int(self.binnings["n_strays"].sum())
-
 
 class Findings(NamedTuple):
     """The outputs of `layout.Survey`. An empty slot holds NaN."""
 
     has_missing: NDArray[np.uint8]
     strays: NDArray[np.float64]
+
+    @classmethod
+    def blank(cls, edges: Edges) -> "Findings":
+        """Room for a pass of binning to write in."""
+        binnings = edges.binnings
+        return cls(np.zeros(len(binnings), np.uint8), np.full(binnings["n_strays"].sum(), np.nan))
 
 
 class Grown(NamedTuple):

@@ -22,9 +22,9 @@ def route(
     router = _ROUTERS.get(tree) or _ROUTERS.setdefault(tree, _lay_out(tree))
     outcomes = np.empty(0, np.int64) if outcomes is None else outcomes
     if features.is_on_device:
-        from gputree.backends.cuda import predict as cuda
+        from gputree.backends.cuda.predict import route as route_on_card
 
-        answers = cuda.route(router, features, outcomes.view(np.int64))
+        answers = route_on_card(router, features, outcomes.view(np.int64))
     else:
         answers = cpu.route(router, features, outcomes.view(np.int64), n_jobs)
     return answers.view(outcomes.dtype)

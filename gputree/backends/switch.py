@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import closing
+from importlib import import_module
 from typing import Any, TypeVar
 
 from gputree.backends.cpu.backend import CpuBackend
@@ -47,12 +48,10 @@ def run_on_backend(
 
 def _cuda() -> Any:
     try:
-        import cupy  # noqa: F401, TID251
+        import_module("cupy")
     except ImportError as error:
         raise Unusable(
             f"CuPy cannot be imported ({error}). Install gputree with its extra 'cuda13' or "
             "'cuda12', whichever `nvidia-smi` reports."
         ) from None
-    from gputree.backends.cuda import device
-
-    return device
+    return import_module("gputree.backends.cuda.device")

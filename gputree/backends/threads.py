@@ -12,12 +12,12 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WORK_PER_THREAD = 50_000  # values; waking a thread for fewer costs more than it saves
+WORK_PER_THREAD = 50_000  # values; waking a thread for fewer costs more than it saves
 
 
 def thread_count(n_jobs: int | None, work: int) -> int:
     """How many threads to use on `work` values. None is every core that the process may use."""
-    useful = work // _WORK_PER_THREAD
+    useful = work // WORK_PER_THREAD
     if useful < 2:
         return 1
     if n_jobs is None or n_jobs < 0:

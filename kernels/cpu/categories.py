@@ -14,6 +14,8 @@ from gputree.kernels.layout import (
     CHANCE_LEVELS,
     ENTROPY,
     EXHAUSTIVE_LEVELS,
+    HALF_NAT,
+    LEAST_MERIT,
     LEFT,
     MISCLASSIFICATION,
     ORDERING_CLASSES,
@@ -21,9 +23,6 @@ from gputree.kernels.layout import (
     SQUARED_ERROR,
     Fit,
 )
-
-_HALF_NAT = 0.7213475204444817  # in bits
-_ROUNDING = 1e-9  # of the impurity: a merit below this is not positive
 
 
 @inline
@@ -62,7 +61,7 @@ def _chance_gain(criterion: int, impurity: float, weight: int, freedom: float) -
     if criterion == MISCLASSIFICATION:  # a level's majority leads by the root of its rows
         return math.sqrt(freedom) * impurity
     if criterion == ENTROPY:  # the G-test: half a nat for each degree of freedom
-        return freedom * max(impurity, _HALF_NAT * weight)
+        return freedom * max(impurity, HALF_NAT * weight)
     return freedom * impurity
 
 
@@ -148,7 +147,7 @@ def search_categories(
     if fit.bins.binnings[column].n_bins > CHANCE_LEVELS:
         impurity, freedom = _impurity(fit, visit), (n_levels - 1) / (visit.node[0].n_rows - 1)
         chance = _chance_gain(fit.rule.criterion, impurity, totals.weight, freedom)
-        least = _ROUNDING * impurity
+        least = LEAST_MERIT * impurity
 
     n_classes = totals.n_weight_planes
     n_named = n_levels - (scratch.level_groups[n_levels - 1] == groups.count)

@@ -14,17 +14,8 @@ from gputree.kernels.layout import (
     MISSING_KEY,
     SIGNED,
     UINT8,
-    Columns,
+    Reading,
 )
-from gputree.kernels.struct import Float64s, Int32s, Struct
-
-
-class Reading(Struct):
-    """Some rows of some columns."""
-
-    columns: Columns
-    rows: Int32s
-    values: Float64s  # (n_columns, n_rows)
 
 
 @inline

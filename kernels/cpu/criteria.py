@@ -25,25 +25,23 @@ from gputree.kernels.cpu.lanes import (
     where,
 )
 from gputree.kernels.cpu.workspace import Scratch, Visit
-from gputree.kernels.layout import AMOUNT, COUNT, ENTROPY, GINI, SQUARED_ERROR, WEIGHT, Rule
+from gputree.kernels.layout import AMOUNT, COUNT, ENTROPY, ENTROPY_BITS, ROOT_HALF_BITS, TWO_OVER_LN2, GINI, SQUARED_ERROR, WEIGHT, Rule
 from gputree.kernels.struct import Int64s
 
 NO_GAIN = -1.0
-_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-_TWO_OVER_LN2 = 2.8853900817779268
-_ENTROPY_STEPS = 2.0**40  # per bit; rounding to these makes equal gains equal
+_ENTROPY_STEPS = 2.0**ENTROPY_BITS
 
 
 @inline
 def _x_log2_x(x: Any) -> Any:
     """By the series of atanh, since library logarithms differ between processors."""
-    exponent = (as_bits(x) - _ROOT_HALF_BITS) >> 52
+    exponent = (as_bits(x) - ROOT_HALF_BITS) >> 52
     near_one = from_bits(as_bits(x) - (exponent << 52))
     ratio = (near_one - 1.0) / (near_one + 1.0)
     square, series = ratio * ratio, spread(1 / 19)
     for odd in range(17, 0, -2):
         series = series * square + 1 / odd
-    return x * (to_floats(exponent) + _TWO_OVER_LN2 * ratio * series)
+    return x * (to_floats(exponent) + TWO_OVER_LN2 * ratio * series)
 
 
 @inline

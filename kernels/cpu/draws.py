@@ -4,10 +4,10 @@ import numpy as np
 
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import bit_length
+from gputree.kernels.layout import DRAW_ROUNDS
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_ROUNDS = 6
 
 
 @inline
@@ -26,8 +26,8 @@ def draw_column(key: int, turn: int, n_columns: int) -> int:
     mask, place = (1 << half) - 1, turn
     while True:
         high, low = place >> half, place & mask
-        for step in range(_ROUNDS):
-            high, low = low, high ^ (mix(key, 3 + step + _ROUNDS * low) & mask)
+        for step in range(DRAW_ROUNDS):
+            high, low = low, high ^ (mix(key, 3 + step + DRAW_ROUNDS * low) & mask)
         place = high << half | low
         if place < n_columns:
             # The rotation makes each column exactly as likely; counters 0 and 1 key the children.

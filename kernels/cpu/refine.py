@@ -13,12 +13,11 @@ from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import address, peek, prefetch, trailing_zeros
 from gputree.kernels.cpu.ranking import rank_keys
 from gputree.kernels.cpu.workspace import TILE_ENTRIES, Scratch, Visit
-from gputree.kernels.layout import LEFT, MISSING, RIGHT, WINDOW, Fit
+from gputree.kernels.layout import GAIN_SLACK, LEFT, MISSING, RIGHT, WINDOW, Fit
 from gputree.kernels.struct import Bytes
 
 _AHEAD = 32  # rows, for prefetching
 _LOW_BITS = 0x0101010101010101
-_GAIN_SLACK = 1 + 2.0**-36  # a gain that equals `min_gain` but for rounding is enough
 
 
 @inline
@@ -139,7 +138,7 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
 
     unit = power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent)
     gain = cut.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit
-    if gain * _GAIN_SLACK < rule.min_gain:
+    if gain * GAIN_SLACK < rule.min_gain:
         return
     n_right, missing_mark = 0, LEFT if cut.missing_left else RIGHT
     for i in range(len(marks)):

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.columns import column_table
+from gputree.backends.columns import column_table, read_on_host
 from gputree.backends.cpu.large import LargeNodes
 from gputree.backends.cpu.memory import aligned_words, new_visit
 from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
@@ -15,11 +15,11 @@ from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
 from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
-from gputree.kernels.cpu.columns import Reading, read_values
+from gputree.kernels.cpu.columns import read_values
 from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
 from gputree.kernels.cpu.subtree import Batch, grow_batch
-from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Rule, Survey
+from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Reading, Rule, Survey
 
 SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
 LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads
@@ -43,16 +43,14 @@ class CpuBackend:
         self._small_rows = min(max(share, LEAST_SHARED_VALUES // len(self._columns)), SMALL_ROWS)
 
     def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
-        values = np.empty((len(columns), len(rows)))
-        read_values(Reading(self._columns[columns], rows, values.ravel()))
-        return values
+        return read_on_host(self._columns[columns], rows)
 
     def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
         n_rows, n_columns = self._problem.features.n_rows, len(self._columns)
         if len(self._codes) != n_rows * n_columns * edges.code_size:
             self._codes = np.empty(n_rows * n_columns * edges.code_size, np.uint8)
         self._bins = Bins(self._columns, *edges[:4], self._codes, edges.code_size)
-        findings = Findings(np.zeros(n_columns, np.uint8), np.full(edges.n_stray_slots, np.nan))
+        findings = Findings.blank(edges)
         survey = Survey(columns, self._weights, *findings)
 
         def bin_span(_: int, span: tuple[int, int]) -> None:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.cpu.memory import aligned_words, new_scratch, new_visit, plane_count
+from gputree.backends.cpu.memory import aligned_words, new_scratch, new_visit
 from gputree.backends.protocol import Records
 from gputree.backends.threads import Threads, spans
 from gputree.kernels.cpu.tiles import LAY, MARK, OPEN, PARTITION, SEARCH, SETTLE, SUM, Cells, run_tile
 from gputree.kernels.cpu.workspace import Scratch, Visit
-from gputree.kernels.layout import Fit
+from gputree.kernels.layout import Fit, plane_count
 
 Words = NDArray[np.int64]
 
@@ -38,7 +38,7 @@ class LargeNodes:
         self._scratches: dict[int, Scratch] = {}
         self._histograms: dict[tuple[int, int], Words] = {}
         self._n_columns = len(fit.bins.binnings)
-        self.histogram_size = plane_count(fit) * len(fit.bins.edges)
+        self.histogram_size = plane_count(fit.rule) * len(fit.bins.edges)
         # Subtraction pays once a node's updates outweigh a few passes over its cells.
         cost = 0.25 if self.histogram_size <= _CACHED_CELLS else 2
         self.min_stored_rows = int(cost * self.histogram_size / self._n_columns) + 16

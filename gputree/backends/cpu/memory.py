@@ -7,7 +7,7 @@ from gputree.backends.protocol import Records
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, PLANE, TILE_ENTRIES, TOTALS, Scratch, Visit
-from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Fit
+from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Fit, plane_count
 
 _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
 _MOST_BLOCK_CELLS = 1 << 21  # where classes are so many that one column needs more
@@ -21,11 +21,6 @@ def aligned_words(count: int) -> NDArray[np.int64]:
     return words[skip : skip + count]
 
 
-def plane_count(fit: Fit) -> int:
-    """The most planes that a node can have."""
-    return (fit.rule.n_classes or 2) + fit.rule.counts_rows
-
-
 def new_visit(fit: Fit, node: Records | None = None) -> Visit:
     """Room to search a node in."""
     binnings = fit.bins.binnings
@@ -33,7 +28,7 @@ def new_visit(fit: Fit, node: Records | None = None) -> Visit:
     return Visit(
         node=np.zeros(1, NODE) if node is None else node.copy(),
         totals=np.zeros(1, TOTALS),
-        planes=np.empty(plane_count(fit), PLANE),
+        planes=np.empty(plane_count(fit.rule), PLANE),
         cut=np.zeros(1, CUT),
         level_marks=np.empty(n_levels + 1, np.uint8),
         levels=np.empty(n_levels),
@@ -45,7 +40,7 @@ def new_scratch(fit: Fit, n_rows: int, cancelled: NDArray[np.uint8]) -> Scratch:
     widest = int(fit.bins.binnings["n_bins"].max()) + 2 * LANES
     n_entries = n_rows + 2 * LANES & -LANES
     n_cuts = max(n_entries, widest, 1 << EXHAUSTIVE_LEVELS) + LANES
-    n_block = min(max(plane_count(fit) * widest, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
+    n_block = min(max(plane_count(fit.rule) * widest, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
     return Scratch(
         cancelled=cancelled,
         has_words=np.zeros(1, np.uint8),
@@ -69,7 +64,7 @@ def new_scratch(fit: Fit, n_rows: int, cancelled: NDArray[np.uint8]) -> Scratch:
         level_ranks=aligned_words(n_cuts),
         arranged=aligned_words(n_cuts),
         tile=aligned_words(TILE_ENTRIES),
-        window_planes=np.empty(plane_count(fit), PLANE),
+        window_planes=np.empty(plane_count(fit.rule), PLANE),
         drawn=np.empty(BLOCK_COLUMNS, np.int32),
         places=np.empty(BLOCK_COLUMNS, np.int64),
         block_columns=np.empty(BLOCK_COLUMNS, np.int32),

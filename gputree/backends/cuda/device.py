@@ -1,0 +1,62 @@
+"""Find a working card, and run a job on it with memory of its own."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
+
+import cupy
+
+from gputree.backends.cuda.backend import CudaBackend
+from gputree.backends.protocol import Backend, Unusable
+from gputree.data.problem import Problem
+
+Result = TypeVar("Result")
+
+_PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
+_OLDEST_CAPABILITY = 75
+
+
+def adopt(given: Any) -> Any:
+    """A CuPy view of a GPU array, once every stream has finished writing it."""
+    array = cupy.asarray(given)
+    array.device.synchronize()  # a CuPy array does not remember the stream that filled it
+    return array
+
+
+def run(problem: Problem, card: int | None, job: Callable[[Backend], Result]) -> Result:
+    """Run a job on a card: by default, the one that holds the data, or else the current one."""
+    if card is None and problem.features.is_on_device:
+        card = problem.features.blocks[0].values.device.id
+    with _working_device(card):
+        pool = cupy.cuda.MemoryPool()
+        try:
+            with cupy.cuda.using_allocator(pool.malloc), closing(CudaBackend(problem)) as backend:
+                return job(backend)
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise Unusable(
+                f"The job does not fit in GPU memory ({error}). Free some, or use a larger card."
+            ) from None
+        finally:
+            pool.free_all_blocks()
+
+
+def _working_device(card: int | None) -> Any:
+    """CuPy imports without a driver or a compiler, so only running a kernel tells."""
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+        if (card or 0) >= count:
+            raise Unusable(f"There is no card {card or 0}: CUDA sees {count}, numbered from 0.")
+        with cupy.cuda.Device(card) as device:
+            if int(device.compute_capability) < _OLDEST_CAPABILITY:
+                raise Unusable("The card is too old: it needs compute capability 7.5 or later.")
+            flag = cupy.zeros(1, "int32")
+            cupy.RawKernel(_PROBE, "probe")((1,), (1,), (flag,))
+            flag.get()
+    except Unusable:
+        raise
+    except Exception as error:  # drivers, loaders and NVRTC each raise their own kinds
+        raise Unusable(
+            f"CuPy cannot run a kernel ({type(error).__name__}: {error}). Check that `nvidia-smi` "
+            "shows a card, and that the extra 'cuda13' or 'cuda12' matches its CUDA version."
+        ) from None
+    return device

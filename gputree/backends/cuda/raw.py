@@ -1,0 +1,84 @@
+"""Put the raw columns where kernels can read them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from gputree.backends.columns import column_table
+from gputree.backends.protocol import Records, Unusable
+from gputree.backends.threads import spans
+from gputree.data.features import Block
+from gputree.kernels.struct import address_of
+
+UPLOAD_BYTES = 1 << 25  # at a time, so that binning can start on the first
+_MAPPED, _READ_ONLY = 0x02, 0x08  # flags of cudaHostRegister
+
+
+class Upload:
+    """Copies of host blocks, made in runs of rows on a stream of their own."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._pairs = [
+            (host, cupy.empty(host.nbytes, np.uint8))
+            for block in blocks
+            for host in block
+            if host is not None
+        ]
+        copies = {id(host): copy for host, copy in self._pairs}
+
+        def locate(host: Any) -> tuple[int, tuple[int, ...]]:
+            n_rows, n_columns = host.shape
+            steps = (1, n_rows) if _is_by_column(host) else (n_columns, 1)
+            return address_of(copies[id(host)]), tuple(host.itemsize * step for step in steps)
+
+        self.columns = column_table(blocks, locate)
+
+    def send(self, on_arrival: Callable[[int, int], None]) -> None:
+        """Copy all rows, calling `on_arrival(start, stop)` to queue work behind each run."""
+        stream, computing = cupy.cuda.Stream(non_blocking=True), cupy.cuda.get_current_stream()
+        stream.wait_event(computing.record())  # the memory may have just been in other use
+        by_row = [(host, copy) for host, copy in self._pairs if not _is_by_column(host)]
+        for host, copy in self._pairs:
+            if _is_by_column(host):
+                for span in spans(0, host.shape[1], UPLOAD_BYTES // host[:, 0].nbytes):
+                    _copy_rows(host.T, copy, *span, stream)
+        row_bytes = sum(host[0].nbytes for host, _ in by_row)
+        for span in spans(0, len(self._pairs[0][0]), UPLOAD_BYTES // max(row_bytes, 1)):
+            for host, copy in by_row:
+                _copy_rows(host, copy, *span, stream)
+            computing.wait_event(stream.record())
+            on_arrival(*span)
+
+
+def _is_by_column(host: Any) -> bool:
+    return bool(host.flags.f_contiguous and not host.flags.c_contiguous)
+
+
+def _copy_rows(host: Any, copy: Any, start: int, stop: int, stream: Any) -> None:
+    size = host[0].nbytes
+    rows = np.ascontiguousarray(host[start:stop]).reshape(-1).view(np.uint8)
+    copy[start * size : stop * size].set(rows, stream=stream)
+
+
+def map_in_place(blocks: Sequence[Block], cleanup: ExitStack) -> Records:
+    """Pin host blocks where they lie. Kernels then read them across the bus, which is slow."""
+    runtime = cupy.cuda.runtime
+
+    def locate(host: Any) -> tuple[int, tuple[int, ...]]:
+        low, high = byte_bounds(host)
+        try:
+            runtime.hostRegister(low, high - low, _MAPPED | _READ_ONLY * (not host.flags.writeable))
+        except runtime.CUDARuntimeError as error:
+            raise Unusable(
+                f"X does not fit in GPU memory, and cannot be pinned on the host ({error}). "
+                "Free some memory, or use a larger card."
+            ) from None
+        cleanup.callback(partial(runtime.hostUnregister, low))
+        return runtime.pointerGetAttributes(low).devicePointer + address_of(host) - low, host.strides
+
+    return column_table(blocks, locate)

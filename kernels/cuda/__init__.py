@@ -1,0 +1,1 @@
+"""CUDA C kernels. Each equals its namesake in `cpu/`, bit for bit."""

@@ -1,0 +1,136 @@
+// Threads that work on one thing together: a warp, or a whole block.
+// Every member must make the same calls. All get the same result.
+
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+template <class T> __device__ T least(T a, T b) { return b < a ? b : a; }
+template <class T> __device__ T most(T a, T b) { return b > a ? b : a; }
+
+struct Add { template <class T> __device__ T operator()(T a, T b) const { return a + b; } };
+struct Least { template <class T> __device__ T operator()(T a, T b) const { return least(a, b); } };
+struct Most { template <class T> __device__ T operator()(T a, T b) const { return most(a, b); } };
+
+__device__ i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ i64 warp_number() { return thread_number() / WARP; }
+
+struct Warp {
+    __device__ int rank() const { return threadIdx.x % WARP; }
+    __device__ int size() const { return WARP; }
+    __device__ void sync() const { __syncwarp(); }
+
+    template <class T, class Op>
+    __device__ T reduce(T value, Op op) const {
+        for (int step = WARP / 2; step; step /= 2)
+            value = op(value, __shfl_xor_sync(ALL_LANES, value, step));
+        return value;
+    }
+
+    // The inclusive running sum, after `carry`, which moves on by the team's total.
+    __device__ i64 scan(i64 value, i64& carry) const {
+        for (int step = 1; step < WARP; step *= 2) {
+            const i64 earlier = __shfl_up_sync(ALL_LANES, value, step);
+            if (rank() >= step) value += earlier;
+        }
+        value += carry;
+        carry = __shfl_sync(ALL_LANES, value, WARP - 1);
+        return value;
+    }
+
+    // How many earlier lanes have the flag, and in `count` how many have it in all.
+    __device__ int count_before(bool flag, int& count) const {
+        const unsigned flags = __ballot_sync(ALL_LANES, flag);
+        count = __popc(flags);
+        return __popc(flags & ((1u << rank()) - 1));
+    }
+};
+
+struct Block {
+    i64* slots;  // shared: one for each warp
+
+    __device__ int rank() const { return threadIdx.x; }
+    __device__ int size() const { return blockDim.x; }
+    __device__ void sync() const { __syncthreads(); }
+
+    template <class T, class Op>
+    __device__ T reduce(T value, Op op) const {
+        const T* of_warps = publish(Warp().reduce(value, op));
+        value = of_warps[0];
+        for (int warp = 1; warp < size() / WARP; ++warp) value = op(value, of_warps[warp]);
+        return value;
+    }
+
+    __device__ i64 scan(i64 value, i64& carry) const {
+        i64 own_total = 0;
+        value = Warp().scan(value, own_total) + carry;
+        const i64* totals = publish(own_total);
+        for (int warp = 0; warp < size() / WARP; ++warp) {
+            if (warp < rank() / WARP) value += totals[warp];
+            carry += totals[warp];
+        }
+        return value;
+    }
+
+    template <class T>
+    __device__ const T* publish(T of_warp) const {
+        T* values = reinterpret_cast<T*>(slots);
+        sync();  // the last call's values have been read
+        if (rank() % WARP == 0) values[rank() / WARP] = of_warp;
+        sync();
+        return values;
+    }
+};
+
+// Shared memory has no 64-bit atomic add, so add two words and carry. The sum is right at the end.
+__device__ void add_with_carry(unsigned* low_word, unsigned* high_word, i64 amount) {
+    const unsigned low = (unsigned)amount;
+    const unsigned high = (unsigned)((u64)amount >> 32) + (atomicAdd(low_word, low) + low < low);
+    if (high) atomicAdd(high_word, high);
+}
+
+__device__ void add_to_cell(i64& cell, i64 amount) {
+    unsigned* words = reinterpret_cast<unsigned*>(&cell);
+    add_with_carry(words, words + 1, amount);
+}
+
+__device__ void add_to_global(i64& cell, i64 amount) {
+    if (amount) atomicAdd(reinterpret_cast<u64*>(&cell), (u64)amount);
+}
+
+// Sort (key, tag) pairs. In this form of the bitonic network every comparison is ascending, so
+// the count need not be a power of two.
+template <class Team>
+__device__ void sort_pairs(Team team, Span<i64> keys, Span<int> tags, int count) {
+    team.sync();
+    for (i64 run = 2; run / 2 < count; run *= 2) {
+        for (int step = run / 2; step; step /= 2) {
+            for (int i = team.rank(); i < count; i += team.size()) {
+                const int other = step == run / 2 ? i ^ (int)(run - 1) : i ^ step;
+                if (other < i || other >= count) continue;
+                const i64 key = keys[i], other_key = keys[other];
+                const int tag = tags[i], other_tag = tags[other];
+                if (other_key < key || (other_key == key && other_tag < tag)) {
+                    keys[i] = other_key, keys[other] = key;
+                    tags[i] = other_tag, tags[other] = tag;
+                }
+            }
+            team.sync();
+        }
+    }
+}
+
+// A run of one owner's entries. `owner` is -1 past the last tile.
+struct Tile { int owner, start, stop; };
+
+template <class RowsOf>
+__device__ Tile find_tile(const Tiles& tiles, i64 number, RowsOf rows_of) {
+    if (number >= tiles.starts[tiles.starts.size - 1]) return {-1, 0, 0};
+    int owner = 0;
+    for (int span = tiles.starts.size - 1; span > 1; span -= span / 2)
+        if (tiles.starts[owner + span / 2] <= number) owner += span / 2;
+    const i64 start = (number - tiles.starts[owner]) * tiles.size;
+    return {owner, (int)start, (int)least<i64>(start + tiles.size, rows_of(owner))};
+}
+
+__device__ Tile node_tile(const Frontier& frontier, i64 number) {
+    return find_tile(frontier.tiles, number, [&](int i) { return frontier.nodes[i].n_rows; });
+}

@@ -1,0 +1,145 @@
+"""An array type as strict as CuPy's. It has only what CuPy has, and only what gputree uses."""
+
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tests.emulation import memory
+
+# Each with the keywords that CuPy's own takes.
+FUNCTIONS = {
+    "argmax": (),
+    "argsort": (),
+    "ascontiguousarray": (),
+    "bincount": ("minlength",),
+    "count_nonzero": (),
+    "cumsum": (),
+    "flatnonzero": (),
+    "lexsort": (),
+    "unique": ("return_inverse",),
+    "where": (),
+}
+METHODS = {"all", "any", "fill", "max", "min", "reshape", "sum", "take", "view"}
+
+
+class Device:
+    compute_capability = "90"
+
+    def __init__(self, device=None):
+        self.id = device or 0
+
+    def __eq__(self, other):
+        return self.id == other.id
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def synchronize(self):
+        pass
+
+
+def on_device(result):
+    """Results, even single numbers, stay on the device."""
+    if isinstance(result, tuple):
+        return tuple(map(on_device, result))
+    if result is None:
+        return None
+    result = np.asarray(result)
+    if result.dtype.kind not in "biuf" or not result.dtype.isnative or result.itemsize > 8:
+        raise TypeError(f"Unsupported dtype {result.dtype}")
+    if memory.holds(result.ctypes.data):
+        return DeviceArray(result)
+    copy = memory.allocate(result.nbytes).view(result.dtype)
+    copy = copy.reshape(result.shape, order="F" if np.isfortran(result) else "C")
+    copy[...] = result
+    return DeviceArray(copy)
+
+
+def operand(value):
+    if isinstance(value, np.ndarray | list):
+        raise TypeError(f"Unsupported type {type(value)}: a host array as an operand")
+    if isinstance(value, tuple):
+        return tuple(map(operand, value))
+    return value._values if isinstance(value, DeviceArray) else value
+
+
+def call(name, *args, **kwargs):
+    if name not in FUNCTIONS or not set(kwargs) <= set(FUNCTIONS[name]):
+        raise TypeError(f"Check that CuPy has {name}({list(kwargs)}), then list it in FUNCTIONS")
+    return on_device(getattr(np, name)(*operand(args), **kwargs))
+
+
+def asarray(given):
+    if isinstance(given, DeviceArray):
+        return given
+    if hasattr(given, "__cuda_array_interface__"):
+        return on_device(np.asarray(SimpleNamespace(__array_interface__=given.__cuda_array_interface__)))
+    return on_device(np.array(given))
+
+
+def empty(shape, dtype):
+    dtype = np.dtype(dtype)
+    return on_device(memory.allocate(int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape))
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    device = Device()
+
+    def __init__(self, values):
+        self._values = values
+        self.data = SimpleNamespace(ptr=values.ctypes.data)
+        self.__cuda_array_interface__ = values.__array_interface__
+
+    def __getattr__(self, name):
+        if name in {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}:
+            return getattr(self._values, name)
+        if name not in METHODS:
+            raise AttributeError(name)
+        method = getattr(self._values, name)
+        return lambda *args, **kwargs: on_device(method(*operand(args), **kwargs))
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *args, **kwargs):
+        assert method == "__call__", f"CuPy's ufuncs mostly lack {method}"
+        with np.errstate(all="ignore"):
+            return on_device(ufunc(*operand(args), **{k: operand(v) for k, v in kwargs.items()}))
+
+    def __array_function__(self, function, _, args, kwargs):
+        if function is np.asarray:  # by `like=`
+            return asarray(*args, **kwargs)
+        return call(function.__name__, *args, **kwargs)
+
+    def __len__(self):
+        return len(self._values)
+
+    def __getitem__(self, index):
+        return on_device(self._values[operand(index)])
+
+    def __setitem__(self, index, value):
+        self._values[operand(index)] = operand(value)
+
+    def __bool__(self):
+        return bool(self._values)
+
+    def __int__(self):
+        return int(self._values)
+
+    def __float__(self):
+        return float(self._values)
+
+    def astype(self, dtype, copy=True):
+        return on_device(self._values.astype(dtype, copy=copy))
+
+    def get(self):
+        return self._values.copy()
+
+    def set(self, arr, stream=None):
+        assert type(arr) is np.ndarray
+        assert (arr.dtype, arr.shape, self.flags.c_contiguous) == (self.dtype, self.shape, True)
+        self._values[...] = arr

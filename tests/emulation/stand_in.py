@@ -1,0 +1,63 @@
+"""What `import cupy` gives on the pretend card."""
+
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.emulation import arrays, kernels, memory
+
+
+class Stream(nullcontext):
+    """Everything runs at once here, so there is nothing to wait for."""
+
+    def __init__(self, non_blocking=False):
+        super().__init__(self)
+
+    def record(self):
+        return "event"
+
+    def wait_event(self, event):
+        assert event == "event"
+
+    def synchronize(self):
+        pass
+
+
+def _pin(ptr, size, flags):
+    memory.pinned[ptr] = size
+
+
+asarray, empty = arrays.asarray, arrays.empty
+argsort, cumsum, flatnonzero, lexsort, unique = (
+    partial(arrays.call, name) for name in ("argsort", "cumsum", "flatnonzero", "lexsort", "unique")
+)
+RawKernel, RawModule = kernels.RawKernel, kernels.RawModule
+
+
+def arange(stop):
+    return asarray(np.arange(stop))
+
+
+def zeros(shape, dtype):
+    return asarray(np.zeros(shape, dtype))
+
+
+cuda = SimpleNamespace(
+    Device=arrays.Device,
+    MemoryPool=lambda: SimpleNamespace(malloc=memory.allocate, free_all_blocks=lambda: None),
+    Stream=Stream,
+    get_current_stream=Stream,
+    using_allocator=nullcontext,
+    memory=SimpleNamespace(OutOfMemoryError=memory.OutOfMemoryError),
+    runtime=SimpleNamespace(
+        CUDARuntimeError=memory.CUDARuntimeError,
+        getDevice=lambda: 0,
+        getDeviceCount=lambda: 1,
+        hostRegister=_pin,
+        hostUnregister=memory.pinned.pop,
+        memGetInfo=lambda: (memory.capacity - memory.used(), memory.capacity),
+        pointerGetAttributes=lambda ptr: SimpleNamespace(devicePointer=ptr),
+    ),
+)
