@@ -85,6 +85,7 @@ NODE = record(
     target_exponent=np.int16,
     weight_exponent=np.int16,  # fractional weights are quantised as weight / 2**weight_exponent
     missing_left=np.int16,
+    saw_missing=np.int16,  # in a column of numbers
 )
 
 # The best split so far: between two occupied bins, or inside one.

@@ -86,7 +86,10 @@ class Reference:
         levels = {row: str(self.X[row, column]) for row in rows}
         distinct = sorted(set(levels.values()))
         return max(
-            self.gain([r for r in rows if levels[r] in subset], [r for r in rows if levels[r] not in subset])
+            self.gain(
+                [r for r in rows if levels[r] in subset],
+                [r for r in rows if levels[r] not in subset],
+            )
             for size in range(1, len(distinct))
             for subset in combinations(distinct[1:], size)
         )
@@ -98,7 +101,9 @@ class Reference:
             return None
         best, tie = None, TIE if self.criterion == "entropy" else 0
         for *test, left, right in self.candidates(node.rows):
-            if self.allows(left, right) and (best is None or self.gain(left, right) > best[0] + tie):
+            if self.allows(left, right) and (
+                best is None or self.gain(left, right) > best[0] + tie
+            ):
                 best = self.gain(left, right), test, left, right
         total = self.weight(range(len(self.y)))
         if best is None or best[0] / total + TIE < self.min_impurity_decrease:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,3 +34,40 @@ def require(is_present, reason):
     """Skip without something from outside the project, or fail where all of it must be there."""
     if not is_present:
         (pytest.fail if os.environ.get("GPUTREE_NO_SKIPS") else pytest.skip)(reason)
+
+
+def shared_file(name):
+    """Real data or another program's answer, from the `shared` folder beside the checkout."""
+    path = Path(__file__).parents[2] / "shared" / name
+    require(path.exists(), f"shared/{name} is absent")
+    return path
+
+
+def messy_table(seed, n_rows, n_classes=0):
+    """Every kind of column at once, with a noisy target that depends on most of them.
+
+    Returns X, y and the categorical columns.
+    """
+    rng = np.random.default_rng(seed)
+    few, many = rng.integers(0, 9, n_rows), rng.integers(0, 400, n_rows)
+    some = rng.integers(0, 40, n_rows)
+    X = np.column_stack(
+        [
+            rng.normal(size=n_rows),
+            rng.lognormal(sigma=3, size=n_rows),
+            np.where(rng.random(n_rows) < 0.8, 0, rng.normal(size=n_rows)),
+            rng.integers(0, 2, n_rows),
+            rng.integers(0, 30, n_rows),
+            np.where(rng.random(n_rows) < 0.3, np.nan, rng.random(n_rows)),
+            np.where(rng.random(n_rows) < 0.1, np.nan, few),
+            some,
+            many,
+            np.full(n_rows, 7),
+        ]
+    )
+    X[rng.integers(0, n_rows, 6), 0] = [np.inf, -np.inf, 5e-324, -0.0, 1e300, np.nan]
+    y = np.tanh(np.nan_to_num(X[:, 0])) + (X[:, 1] > 2) + X[:, 2] + np.isnan(X[:, 5])
+    y += few % 3 / 2 + some % 2 + many % 2 + rng.normal(scale=0.5, size=n_rows)
+    if n_classes:
+        y = np.argsort(np.argsort(y)) * n_classes // n_rows
+    return X, y, [6, 7, 8]

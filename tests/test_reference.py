@@ -24,7 +24,9 @@ def random_table(seed, criterion):
 
 def assert_equals_reference(model, reference):
     tree, nodes = model.tree_, reference.grow()
-    found = zip(tree.feature, tree.threshold, tree.missing_go_to_left, tree.n_node_samples, strict=True)
+    found = zip(
+        tree.feature, tree.threshold, tree.missing_go_to_left, tree.n_node_samples, strict=True
+    )
     assert list(found) == [(n.column, n.threshold, n.missing_left, len(n.rows)) for n in nodes]
     weights = np.array([float(reference.weight(node.rows)) for node in nodes])
     assert_allclose(tree.weighted_n_node_samples, weights, rtol=1e-14)
@@ -62,7 +64,9 @@ def test_tree_equals_exhaustive_search(backend, criterion, seed, limits):
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 @pytest.mark.parametrize("max_leaf_nodes", [2, 5, 12, 1000])
-def test_best_first_and_fractional_weights_equal_exhaustive_search(backend, criterion, max_leaf_nodes):
+def test_best_first_and_fractional_weights_equal_exhaustive_search(
+    backend, criterion, max_leaf_nodes
+):
     rng = np.random.default_rng(max_leaf_nodes)
     X, y, weights = rng.normal(size=(50, 1)), rng.integers(0, 3, 50), rng.uniform(0.1, 5, 50)
     limits = {"max_leaf_nodes": max_leaf_nodes}

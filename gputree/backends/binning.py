@@ -25,11 +25,8 @@ def automatic_bins(n_columns: int) -> int:
     return 4096 if n_columns <= 4 else 1024 if n_columns <= 8 else 256
 
 
-def bin_columns(backend: Backend, problem: Problem, max_bins: int, threads: Threads) -> NDArray[np.bool_]:
-    """Bin all columns, and return which have missing values.
-
-    A column whose sample hid some of its few values is binned again with them.
-    """
+def bin_columns(backend: Backend, problem: Problem, max_bins: int, threads: Threads) -> None:
+    """Bin all columns. One whose sample hid some of its few values is binned again with them."""
     planner = _Planner(backend, problem, max_bins, threads)
     every_column = np.arange(problem.features.n_columns, dtype=np.int32)
     has_missing = np.zeros(len(every_column), np.uint8)
@@ -41,7 +38,7 @@ def bin_columns(backend: Backend, problem: Problem, max_bins: int, threads: Thre
         if needed > code_size:
             pending, code_size = every_column, needed
         if len(pending) == 0:
-            return has_missing > 0
+            return
         edges = planner.lay_out(code_size)
         findings = backend.bin(edges, pending)
         has_missing |= findings.has_missing
@@ -57,7 +54,9 @@ def _sample_rows(problem: Problem, max_bins: int) -> NDArray[np.int32]:
     else:
         bounds = np.arange(wanted + 1) * n_active // wanted
         # The legacy generator, whose stream NumPy promises never to change.
-        picks = bounds[:-1] + np.random.RandomState(0).randint(1 << 30, size=wanted) % np.diff(bounds)
+        picks = bounds[:-1] + np.random.RandomState(0).randint(1 << 30, size=wanted) % np.diff(
+            bounds
+        )
     if weights is not None and n_active < problem.features.n_rows:
         picks = np.flatnonzero(to_host(weights))[picks]
     return picks.astype(np.int32)
@@ -91,10 +90,14 @@ class _Planner:
         edges = np.empty((len(columns), max(known.shape[1], self._max_bins)))
         is_complete = self._n_active <= EXHAUSTIVE_ROWS
         choose_edges(
-            EdgeChoice(sample.ravel(), known.ravel(), self._max_bins, is_complete, binnings, edges.ravel())
+            EdgeChoice(
+                sample.ravel(), known.ravel(), self._max_bins, is_complete, binnings, edges.ravel()
+            )
         )
         self.binnings[columns] = binnings
-        for column, row, count in zip(columns.tolist(), edges, binnings["n_bins"].tolist(), strict=True):
+        for column, row, count in zip(
+            columns.tolist(), edges, binnings["n_bins"].tolist(), strict=True
+        ):
             self._edges[column] = row[:count].copy()
 
     def lay_out(self, code_size: int) -> Edges:
@@ -123,6 +126,8 @@ class _Planner:
         slots = np.flatnonzero(~np.isnan(strays))
         ends = self.binnings["stray_offset"] + self.binnings["n_strays"]
         columns, firsts = np.unique(np.searchsorted(ends, slots, "right"), return_index=True)
-        for column, found in zip(columns.tolist(), np.split(strays[slots], firsts)[1:], strict=True):
+        for column, found in zip(
+            columns.tolist(), np.split(strays[slots], firsts)[1:], strict=True
+        ):
             self._strays[column] = np.append(self._strays.get(column, []), found)
         return columns.astype(np.int32)

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 from gputree.backends.protocol import Records
 from gputree.data.features import Block
 from gputree.kernels.cpu.columns import read_values
-from gputree.kernels.layout import Reading, COLUMN, FLOAT32, FLOAT64, FLOATING, SIGNED, UINT8, UNSIGNED
+from gputree.kernels.layout import (
+    COLUMN,
+    FLOAT32,
+    FLOAT64,
+    FLOATING,
+    SIGNED,
+    UINT8,
+    UNSIGNED,
+    Reading,
+)
 from gputree.kernels.struct import address_of
 
 _PLAIN = {np.dtype(np.float32): FLOAT32, np.dtype(float): FLOAT64, np.dtype(np.uint8): UINT8}
@@ -33,7 +42,9 @@ def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records
         places, dtype = np.arange(values.shape[1]), values.dtype
         part, first = table[first : first + len(places)], first + len(places)
         part["size"], part["is_swapped"] = dtype.itemsize, not dtype.isnative
-        part["storage"] = _PLAIN[dtype] if dtype in _PLAIN and mask is None else _BY_KIND[dtype.kind]
+        part["storage"] = (
+            _PLAIN[dtype] if dtype in _PLAIN and mask is None else _BY_KIND[dtype.kind]
+        )
         for prefix, array in ("", values), ("mask_", mask):
             if array is not None:
                 address, strides = locate(array)

@@ -35,7 +35,9 @@ def _lay_out(tree: Tree) -> Router:
     is_split = tree.feature[nodes] != UNDEFINED
     n_levels = np.diff(tree.level_starts)[nodes]
     left = np.where(is_split, 1 + tree.child_starts[nodes], np.arange(len(nodes)))
-    flags = MISSING_RIGHT * (is_split & (tree.missing_child[nodes] == 1)) + BY_CATEGORY * (n_levels > 0)
+    flags = MISSING_RIGHT * (is_split & (tree.missing_child[nodes] == 1)) + BY_CATEGORY * (
+        n_levels > 0
+    )
     steps = np.empty(len(nodes), STEP)
     steps["threshold"] = np.where(is_split, tree.threshold[nodes], np.inf)
     steps["column"] = np.maximum(tree.feature[nodes], 0)

@@ -63,7 +63,9 @@ def as_vector(given: Any, name: str, n_rows: int | None) -> Array:
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = vector[:, 0]
     if vector.ndim != 1:
-        raise ValueError(f"{name} must have one value for each row, but its shape is {vector.shape}.")
+        raise ValueError(
+            f"{name} must have one value for each row, but its shape is {vector.shape}."
+        )
     if n_rows is not None and len(vector) != n_rows:
         raise ValueError(
             f"X has {n_rows} rows but {name} has {len(vector)}: "

@@ -56,7 +56,6 @@ class Schema:
 
     is_categorical: NDArray[np.bool_]
     texts: dict[int, list[str]]
-    has_missing: NDArray[np.bool_]  # in training; binning finds this out
 
 
 def as_matrix(given: Any) -> Array:
@@ -70,13 +69,17 @@ def as_matrix(given: Any) -> Array:
     if matrix.shape[0] == 0:
         raise ValueError(f"X has no rows: its shape is {matrix.shape}.")
     if matrix.shape[1] == 0:
-        raise ValueError(f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
+        raise ValueError(
+            f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
+        )
     if matrix.shape[0] > MAX_ROWS or matrix.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"X has shape {matrix.shape}; the limits are {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
         )
     if matrix.dtype.kind == "c":
-        raise ValueError("Complex data not supported: pass the real and imaginary parts as columns.")
+        raise ValueError(
+            "Complex data not supported: pass the real and imaginary parts as columns."
+        )
     if matrix.dtype.kind not in "biufOUT":
         raise ValueError(
             f"X has the type {matrix.dtype}, but must hold numbers or text. "
@@ -90,7 +93,7 @@ def training_features(matrix: Array, categorical: Any) -> tuple[Features, Schema
     texts: dict[int, list[str]] = {}
     features = _numbers(matrix, texts, is_training=True)
     is_categorical = _categorical_mask(categorical, matrix.shape[1], list(texts))
-    return features, Schema(is_categorical, texts, np.zeros_like(is_categorical))
+    return features, Schema(is_categorical, texts)
 
 
 def prediction_features(matrix: Array, schema: Schema) -> Features:
@@ -184,10 +187,14 @@ def _column_numbers(
 
     if not all(issubclass(kind, float | Integral | np.bool_ | None) for kind in kinds):
         items = np.array([_number(item, column, row) for row, item in enumerate(items)], object)
-    numbers = items.astype(float)
-    for row in np.flatnonzero(abs(numbers) >= EXACT_INTEGERS):
-        if isinstance(items[row], Integral) and int(items[row]) != int(numbers[row]):
-            raise _inexact(column, int(row), items[row])
+    try:
+        numbers = items.astype(float)
+    except OverflowError:  # an integer past the largest float, which the search below will name
+        numbers = np.full(len(items), np.inf)
+    for row in np.flatnonzero(abs(numbers) >= EXACT_INTEGERS).tolist():
+        whole = int(items[row]) if isinstance(items[row], Integral) else 0
+        if whole.bit_length() > 1023 or float(whole) != whole:
+            raise _inexact(column, row, whole)
     return numbers
 
 

@@ -66,7 +66,9 @@ def class_target(y: Array) -> Target:
     labels = y.astype(np.int32)
     if low:
         labels -= low
-    is_present = to_host(np.bincount(labels)) > 0 if high - low > 1 else np.ones(high - low + 1, bool)
+    is_present = (
+        to_host(np.bincount(labels)) > 0 if high - low > 1 else np.ones(high - low + 1, bool)
+    )
     if not is_present.all():
         labels = beside(np.cumsum(is_present, dtype=np.int32) - 1, labels)[labels]
     return Target(labels, (np.flatnonzero(is_present) + low).astype(y.dtype))

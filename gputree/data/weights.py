@@ -33,7 +33,9 @@ def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weight
     if sample_weight is not None:
         if np.isscalar(sample_weight):
             sample_weight = np.full(n_rows, sample_weight)
-        given = as_finite_numbers(as_vector(sample_weight, "sample_weight", n_rows), "sample_weight")
+        given = as_finite_numbers(
+            as_vector(sample_weight, "sample_weight", n_rows), "sample_weight"
+        )
         weights = beside(given, target.values)
         if (row := first_true(weights < 0)) is not None:
             raise ValueError(f"sample_weight is negative in row {row}: {float(weights[row])}.")

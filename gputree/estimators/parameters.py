@@ -18,7 +18,9 @@ Check = Callable[[Any], bool]
 
 
 def _whole(low: int, high: float = math.inf) -> Check:
-    return lambda value: isinstance(value, Integral) and type(value) is not bool and low <= int(value) <= high
+    return lambda value: (
+        isinstance(value, Integral) and type(value) is not bool and low <= int(value) <= high
+    )
 
 
 def _number(low: float, high: float) -> Check:
@@ -67,7 +69,11 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
     ),
     "random_state": (
         "None, a whole number from 0 to 2**32 - 1, or a RandomState",
-        [_one_of(None), _whole(0, 2**32 - 1), lambda value: isinstance(value, np.random.RandomState)],
+        [
+            _one_of(None),
+            _whole(0, 2**32 - 1),
+            lambda value: isinstance(value, np.random.RandomState),
+        ],
     ),
     "verbose": (
         "'auto', True or False",
@@ -89,7 +95,11 @@ def resolve_settings(estimator: Any, problem: Problem) -> Settings:
     n_rows, n_columns = problem.weights.n_active, problem.features.n_columns
 
     def rows(given: Any) -> int:
-        return min(int(given), n_rows + 1) if isinstance(given, Integral) else math.ceil(given * n_rows)
+        return (
+            min(int(given), n_rows + 1)
+            if isinstance(given, Integral)
+            else math.ceil(given * n_rows)
+        )
 
     drawn = estimator.max_features
     if isinstance(drawn, str):
@@ -107,6 +117,8 @@ def resolve_settings(estimator: Any, problem: Problem) -> Settings:
         min_impurity_decrease=float(estimator.min_impurity_decrease),
         max_features=drawn,
         max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
-        max_bins=automatic_bins(n_columns) if estimator.max_bins == "auto" else int(estimator.max_bins),
+        max_bins=automatic_bins(n_columns)
+        if estimator.max_bins == "auto"
+        else int(estimator.max_bins),
         key=int(check_random_state(estimator.random_state).randint(2**31 - 1)) if is_random else 0,
     )

@@ -1,7 +1,6 @@
 """CART as scikit-learn estimators."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,8 +20,9 @@ from gputree.data.target import Target, class_target, regression_target, target_
 from gputree.data.weights import row_weights
 from gputree.estimators.parameters import check_parameters, resolve_settings
 from gputree.explain.text import TreeText
-from gputree.growth.cart import Cart, grow_cart
+from gputree.growth.cart import grow_cart
 from gputree.growth.progress import reporting
+from gputree.model.tree import Tree
 
 PRINTED_DEPTH = 5
 
@@ -48,18 +48,18 @@ class _DecisionTree(BaseEstimator):
             reporting(self.verbose, weights.n_active, settings.max_depth) as progress,
         ):
 
-            def grow(backend: Backend) -> tuple[str, Cart]:
+            def grow(backend: Backend) -> tuple[str, Tree]:
                 return backend.name, grow_cart(backend, problem, settings, threads, progress)
 
-            backend_name, cart = run_on_backend(self.backend, problem, threads, grow)
+            backend_name, tree = run_on_backend(self.backend, problem, threads, grow)
 
         self._check_columns(X, matrix, reset=True)
-        self._schema = replace(problem.schema, has_missing=cart.has_missing)
+        self._schema = problem.schema
         self.backend_, self.max_features_, self.n_outputs_ = backend_name, settings.max_features, 1
         self.is_categorical_ = problem.schema.is_categorical
         if target.classes is not None:
             self.classes_, self.n_classes_ = target.classes, target.n_classes
-        self.tree_ = cart.tree
+        self.tree_ = tree
         return self
 
     def apply(self, X: Any) -> Array:

@@ -89,5 +89,5 @@ class TreeText:
         if tree.threshold[node] == np.inf:
             return f"{name} is {'missing' if takes_missing else 'present'}"
         threshold = _short_threshold(float(tree.threshold[node]), float(tree.margin[node]))
-        or_missing = " or missing" if takes_missing and self.schema.has_missing[column] else ""
+        or_missing = " or missing" if takes_missing and tree.saw_missing[node] else ""
         return f"{name} {'>' if side else '<='} {threshold}{or_missing}"

@@ -2,10 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gputree.backends.binning import bin_columns
 from gputree.backends.protocol import Backend
@@ -43,27 +39,20 @@ class Settings:
     key: int
 
 
-class Cart(NamedTuple):
-    """A grown tree, and which of its columns had missing values."""
-
-    tree: Tree
-    has_missing: NDArray[np.bool_]
-
-
 def grow_cart(
     backend: Backend, problem: Problem, settings: Settings, threads: Threads, progress: Progress
-) -> Cart:
+) -> Tree:
     """Bin, grow and read off the tree."""
-    has_missing = bin_columns(backend, problem, settings.max_bins, threads)
+    bin_columns(backend, problem, settings.max_bins, threads)
     rule = _rule(problem, settings)
     backend.start(rule)
     grower = Grower(backend, problem.weights.n_active, settings.key, progress)
     if settings.max_leaf_nodes is None:
         grower.grow_fully()
-        return Cart(read_tree(backend, grower.table, problem, settings.criterion, rule)[0], has_missing)
+        return read_tree(backend, grower.table, problem, settings.criterion, rule)[0]
     chosen = grower.grow_best_first(settings.max_leaf_nodes)
     tree, numbers = read_tree(backend, grower.table, problem, settings.criterion, rule)
-    return Cart(keep_splits(tree, numbers[chosen]), has_missing)
+    return keep_splits(tree, numbers[chosen])
 
 
 def _rule(problem: Problem, settings: Settings) -> layout.Rule:

@@ -64,7 +64,9 @@ class Grower:
             for side in range(2):
                 child = int(nodes["first_child"][node]) + side
                 if nodes["column"][child] >= 0:
-                    heapq.heappush(queue, (-float(nodes["gain"][child]), 2 * len(chosen) + side, child))
+                    heapq.heappush(
+                        queue, (-float(nodes["gain"][child]), 2 * len(chosen) + side, child)
+                    )
         return np.array(chosen, np.intp)
 
     def _search(self, frontier: Ids) -> Ids:

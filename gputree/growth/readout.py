@@ -49,6 +49,7 @@ def read_tree(
         threshold=by_node(np.where(splits["n_levels"], np.nan, splits["threshold"]), UNDEFINED),
         margin=by_node(splits["margin"]),
         missing_child=by_node((splits["missing_left"] == 0).view(np.int8)),
+        saw_missing=by_node(splits["saw_missing"] != 0),
         level_starts=starts_of(by_node(splits["n_levels"])),
         levels=table.levels_of(split_ids[splits["n_levels"] > 0]),
         gain=by_node(splits["gain"]),

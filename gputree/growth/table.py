@@ -46,7 +46,9 @@ class NodeTable:
         while pending:
             places, nodes, level_starts, levels = pending.pop()
             has_children = (nodes["column"] >= 0) & (len(nodes) > len(places))
-            nodes["first_child"] = (nodes["first_child"] + (self._count - len(places))) * has_children
+            nodes["first_child"] = (
+                nodes["first_child"] + (self._count - len(places))
+            ) * has_children
             self._nodes[frontier[places]] = nodes[: len(places)]
             ids = np.concatenate([frontier[places], self.add(nodes[len(places) :])])
             self._level_starts[ids] = level_starts + self._n_levels

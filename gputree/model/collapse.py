@@ -38,6 +38,7 @@ def keep_splits(tree: Tree, splits: Ints) -> Tree:
         threshold=np.where(still_splits, tree.threshold[is_kept], UNDEFINED),
         margin=np.where(still_splits, tree.margin[is_kept], 0),
         missing_child=tree.missing_child[is_kept] * still_splits,
+        saw_missing=tree.saw_missing[is_kept] & still_splits,
         level_starts=starts_of(np.diff(tree.level_starts)[is_kept] * still_splits),
         levels=tree.levels[is_split[owners_of(tree.level_starts)]],
         gain=tree.gain[is_kept] * still_splits,

@@ -35,6 +35,7 @@ class Tree:
     threshold: Floats  # `x <= threshold` takes the first child; NaN for a test on categories
     margin: Floats  # from the threshold to the nearest of the node's training values
     missing_child: Ints  # which of its children takes a missing value or an unlisted category
+    saw_missing: NDArray[np.bool_]  # for a test on numbers: in training
     level_starts: Ints
     levels: Floats  # sorted: the categories that take the other child
     gain: Floats  # the fall in impurity times the node's share of the weight

@@ -25,7 +25,18 @@ from gputree.kernels.cpu.lanes import (
     where,
 )
 from gputree.kernels.cpu.workspace import Scratch, Visit
-from gputree.kernels.layout import AMOUNT, COUNT, ENTROPY, ENTROPY_BITS, ROOT_HALF_BITS, TWO_OVER_LN2, GINI, SQUARED_ERROR, WEIGHT, Rule
+from gputree.kernels.layout import (
+    AMOUNT,
+    COUNT,
+    ENTROPY,
+    ENTROPY_BITS,
+    GINI,
+    ROOT_HALF_BITS,
+    SQUARED_ERROR,
+    TWO_OVER_LN2,
+    WEIGHT,
+    Rule,
+)
 from gputree.kernels.struct import Int64s
 
 NO_GAIN = -1.0
@@ -70,7 +81,13 @@ def measure_classes(rule: Rule, visit: Visit) -> None:
 
 @inline
 def add_plane(
-    rule: Rule, scratch: Scratch, plane: Any, sums: Int64s, n_cuts: int, carried: int, is_first: bool
+    rule: Rule,
+    scratch: Scratch,
+    plane: Any,
+    sums: Int64s,
+    n_cuts: int,
+    carried: int,
+    is_first: bool,
 ) -> None:
     """Add a plane's sums by group to every cut, with `carried` on the left of them all."""
     carry, total, criterion = spread(carried), plane.total, rule.criterion

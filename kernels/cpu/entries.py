@@ -8,7 +8,16 @@ from gputree.kernels.cpu.columns import power_of_two
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.lanes import LANES, largest, load, spread, where
 from gputree.kernels.cpu.machine import bit_length, float_bits
-from gputree.kernels.layout import AMOUNT, COUNT, LIMB_BITS, LOWEST_EXPONENT, SHRINK_BITS, SUM_BITS, Entries, Fit
+from gputree.kernels.layout import (
+    AMOUNT,
+    COUNT,
+    LIMB_BITS,
+    LOWEST_EXPONENT,
+    SHRINK_BITS,
+    SUM_BITS,
+    Entries,
+    Fit,
+)
 from gputree.kernels.struct import Float64s, Int64s, Struct
 
 _LIMB = 2.0**LIMB_BITS

@@ -44,7 +44,11 @@ def plane_sums(groups: Groups, p: int, scratch: Scratch) -> Int64s:
     for i in range(0, groups.count + 1, LANES):
         store(sums, i, spread(0))
     if plane.below | plane.above | plane.missing:
-        sums[0], sums[groups.count - 1], sums[groups.count] = plane.below, plane.above, plane.missing
+        sums[0], sums[groups.count - 1], sums[groups.count] = (
+            plane.below,
+            plane.above,
+            plane.missing,
+        )
     words = scratch.words[plane.word * len(scratch.keys) :]
     for i in range(plane.start, plane.stop):
         sums[scratch.ranks[i]] += words[i]

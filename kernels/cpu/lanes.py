@@ -59,12 +59,20 @@ def _define(function: Any, for_ints: str, for_floats: str = "") -> None:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes: Any = _common(*signature.args)
-        a, b = (_spread(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True))
+        a, b = (
+            _spread(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True)
+        )
         if compares:
-            return (builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed)(for_ints, a, b)
+            return (builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed)(
+                for_ints, a, b
+            )
         return getattr(builder, for_floats if lanes == _FLOATS else for_ints)(a, b)
 
-    for operands in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+    for operands in (
+        (_LanesType, _LanesType),
+        (_LanesType, types.Number),
+        (types.Number, _LanesType),
+    ):
         lower_builtin(function, *operands)(emit)
 
 

@@ -140,9 +140,12 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
     gain = cut.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit
     if gain * GAIN_SLACK < rule.min_gain:
         return
-    n_right, missing_mark = 0, LEFT if cut.missing_left else RIGHT
+    n_right = n_missing = 0
     for i in range(len(marks)):
-        mark = missing_mark if marks[i] == MISSING else marks[i]
-        marks[i], n_right = mark, n_right + mark
+        n_right, n_missing = n_right + (marks[i] == RIGHT), n_missing + (marks[i] == MISSING)
+    missing_mark = LEFT if cut.missing_left else RIGHT
+    for i in range(len(marks) if n_missing else 0):
+        marks[i] = missing_mark if marks[i] == MISSING else marks[i]
     node.column, node.threshold, node.margin, node.gain = cut.column, threshold, margin, gain
-    node.n_left, node.missing_left, node.n_levels = len(marks) - n_right, cut.missing_left, cut.n_levels
+    node.missing_left, node.saw_missing = cut.missing_left, n_missing > 0
+    node.n_left, node.n_levels = len(marks) - n_right - n_missing * missing_mark, cut.n_levels

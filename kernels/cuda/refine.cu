@@ -64,7 +64,7 @@ extern "C" __global__ void settle_splits(ARGUMENT Fit fit, ARGUMENT Frontier fro
     const double gain = best.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit;
     if (best.merit < 0 || gain * GAIN_SLACK < rule.min_gain) return;
     node.column = best.column, node.gain = gain, node.missing_left = best.missing_left, node.n_left = 0;
-    node.threshold = infinite(), node.margin = 0;
+    node.threshold = infinite(), node.margin = 0, node.saw_missing = false;
     if (best.high == best.high) {
         const double threshold = node.threshold = midpoint(best.low, best.high);
         if (threshold > best.low) node.margin = least(threshold - best.low, best.high - threshold);
@@ -80,7 +80,7 @@ extern "C" __global__ void settle_marks(ARGUMENT Fit fit, ARGUMENT Frontier fron
     int n_left = 0;
     for (int i = tile.start + warp.rank(); i < tile.stop; i += WARP) {
         unsigned char& mark = fit.entries.marks[node.start + i];
-        if (mark == MISSING) mark = node.missing_left ? LEFT : RIGHT;
+        if (mark == MISSING) mark = node.missing_left ? LEFT : RIGHT, node.saw_missing = true;
         n_left += mark == LEFT;
     }
     n_left = warp.reduce(n_left, Add());

@@ -13,10 +13,23 @@ from gputree.kernels.struct import Struct
 # Fused multiply-adds round once where the CPU rounds twice.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
-_FILES = (
-    "team columns draws binning entries criteria histogram groups categories "
-    "split ranking refine partition nodes predict"
-).split()
+_FILES = [
+    "team",
+    "columns",
+    "draws",
+    "binning",
+    "entries",
+    "criteria",
+    "histogram",
+    "groups",
+    "categories",
+    "split",
+    "ranking",
+    "refine",
+    "partition",
+    "nodes",
+    "predict",
+]
 
 _SCALARS: dict[Any, str] = {
     np.dtype(kind): name
@@ -48,7 +61,8 @@ def _declarations() -> list[str]:
             names[value] = name.title()
             fields = {field: value[field] for field in value.names or ()}
             members = [
-                f"{names[kind.base]} {field}{list(kind.shape) or ''};" for field, kind in fields.items()
+                f"{names[kind.base]} {field}{list(kind.shape) or ''};"
+                for field, kind in fields.items()
             ]
             declare(name.title(), members, value.itemsize)
     for name, value in (vars(layout) | vars(workspace)).items():

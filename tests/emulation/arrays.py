@@ -77,13 +77,17 @@ def asarray(given):
     if isinstance(given, DeviceArray):
         return given
     if hasattr(given, "__cuda_array_interface__"):
-        return on_device(np.asarray(SimpleNamespace(__array_interface__=given.__cuda_array_interface__)))
+        return on_device(
+            np.asarray(SimpleNamespace(__array_interface__=given.__cuda_array_interface__))
+        )
     return on_device(np.array(given))
 
 
 def empty(shape, dtype):
     dtype = np.dtype(dtype)
-    return on_device(memory.allocate(int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape))
+    return on_device(
+        memory.allocate(int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
+    )
 
 
 class DeviceArray(NDArrayOperatorsMixin):

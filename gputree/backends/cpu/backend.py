@@ -15,11 +15,10 @@ from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
 from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
-from gputree.kernels.cpu.columns import read_values
 from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
 from gputree.kernels.cpu.subtree import Batch, grow_batch
-from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Reading, Rule, Survey
+from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Rule, Survey
 
 SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
 LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads

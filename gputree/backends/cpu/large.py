@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 from gputree.backends.cpu.memory import aligned_words, new_scratch, new_visit
 from gputree.backends.protocol import Records
 from gputree.backends.threads import Threads, spans
-from gputree.kernels.cpu.tiles import LAY, MARK, OPEN, PARTITION, SEARCH, SETTLE, SUM, Cells, run_tile
+from gputree.kernels.cpu.tiles import (
+    LAY,
+    MARK,
+    OPEN,
+    PARTITION,
+    SEARCH,
+    SETTLE,
+    SUM,
+    Cells,
+    run_tile,
+)
 from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import Fit, plane_count
 
@@ -149,7 +159,9 @@ class LargeNodes:
         for visit in visits:
             table = Cells(self._histograms.get(_name(visit.node), _NO_CELLS.cells))
             for span in spans(0, n_drawn, longest):
-                own = {name: getattr(visit, name).copy() for name in ("cut", "level_marks", "levels")}
+                own = {
+                    name: getattr(visit, name).copy() for name in ("cut", "level_marks", "levels")
+                }
                 tasks.append(_Task(replace(visit, **own), SEARCH, *span, table=table))
                 owners.append(visit)
         self._run(tasks, is_long=True)

@@ -26,5 +26,7 @@ def route(
 
     with Threads(thread_count(n_jobs, n_rows * min(router.depth, 16) // 4)) as threads:
         share = -(-n_rows // (4 * threads.count)) if threads.count > 1 else n_rows
-        threads.map(route_span, spans(0, n_rows, min(share, _MOST_STEPS_PER_TASK // (router.depth + 1))))
+        threads.map(
+            route_span, spans(0, n_rows, min(share, _MOST_STEPS_PER_TASK // (router.depth + 1)))
+        )
     return journey.answers

@@ -35,7 +35,9 @@ class CudaBackend:
         self._problem, self._cleanup = problem, ExitStack()
         self._device, self._stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
         features, weights = problem.features, problem.weights.values
-        self._is_in_place = features.is_on_device and features.blocks[0].values.device == self._device
+        self._is_in_place = (
+            features.is_on_device and features.blocks[0].values.device == self._device
+        )
         self._blocks = features.blocks
         if not self._is_in_place:
             self._blocks = [Block(to_host(values), mask) for values, mask in features.blocks]
@@ -63,7 +65,9 @@ class CudaBackend:
             table = self._bins.columns
         elif self._is_in_place:
             table = upload(self._given_columns)
-        elif sum(block.values.nbytes for block in self._blocks) + _ROW_BYTES * n_rows < _free_bytes():
+        elif (
+            sum(block.values.nbytes for block in self._blocks) + _ROW_BYTES * n_rows < _free_bytes()
+        ):
             self._upload = sending = Upload(self._blocks)
             table = upload(sending.columns)
         else:

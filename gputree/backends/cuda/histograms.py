@@ -83,7 +83,11 @@ class HistogramStore:
         smaller = 2 * had_one + (2 * parents["n_left"] > parents["n_rows"])[had_one]
         is_useful = (slots >= 0) & self.is_large(children[smaller ^ 1])
         self._free += slots[(slots >= 0) & ~is_useful].tolist()
-        small, large, slots = children[smaller[is_useful]], children[smaller[is_useful] ^ 1], slots[is_useful]
+        small, large, slots = (
+            children[smaller[is_useful]],
+            children[smaller[is_useful] ^ 1],
+            slots[is_useful],
+        )
         if len(small):
             own = self._claim(len(small))
             with self._workspace.frame():
@@ -99,7 +103,12 @@ class HistogramStore:
         return np.array([self._free.pop() for _ in range(count)], np.int32)
 
     def _build(
-        self, nodes: Records, frontier: Frontier, slots: Slots, is_built: NDArray[np.bool_], parents: Slots
+        self,
+        nodes: Records,
+        frontier: Frontier,
+        slots: Slots,
+        is_built: NDArray[np.bool_],
+        parents: Slots,
     ) -> None:
         if len(nodes) == 0:
             return
@@ -110,7 +119,10 @@ class HistogramStore:
         tiles, n_tiles = room.tiles(nodes["n_rows"], min(max(share, TILE_ROWS[0]), TILE_ROWS[1]))
         parts = len(nodes), min(-(-self._size // (16 * BLOCK_THREADS)), _MOST_GRID_ROWS)
         launch("clear_histograms", parts, BLOCK_THREADS, frontier, store, building)
-        grid, tiled = (n_tiles, min(self._n_groups, _MOST_GRID_ROWS)), replace(frontier, tiles=tiles)
+        grid, tiled = (
+            (n_tiles, min(self._n_groups, _MOST_GRID_ROWS)),
+            replace(frontier, tiles=tiles),
+        )
         launch("build_histograms", grid, HISTOGRAM_THREADS, self._fit, tiled, store, building)
         if len(parents):
             launch("subtract_histograms", parts, BLOCK_THREADS, store, building)

@@ -89,7 +89,10 @@ class Workspace:
                 f"The job does not fit in GPU memory: one step needs {size:,} bytes more. "
                 "Free some, or use a larger card."
             )
-        start, self._used = self._used, min(self._used + size + -size % ALIGNMENT, len(self._memory))
+        start, self._used = (
+            self._used,
+            min(self._used + size + -size % ALIGNMENT, len(self._memory)),
+        )
         return Vector(self._memory[start : start + size], dtype)
 
     def zeros(self, count: int, dtype: DTypeLike) -> Vector:

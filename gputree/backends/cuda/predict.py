@@ -19,5 +19,7 @@ def route(router: Router, features: Features, outcomes: NDArray[np.int64]) -> An
         arrays = router.steps, router.level_starts, router.levels, router.nodes
         answers = cupy.empty(features.n_rows, np.int64)
         journey = Journey(upload(column_table(features.blocks)), 0, upload(outcomes), answers)
-        launch_threads("route_rows", len(answers), Router(*map(upload, arrays), router.depth), journey)
+        launch_threads(
+            "route_rows", len(answers), Router(*map(upload, arrays), router.depth), journey
+        )
     return answers

@@ -54,7 +54,9 @@ class Searcher:
         n_drawn, n_columns = self._fit.rule.max_features, len(self._is_categorical)
         places = np.arange(len(nodes))
         for turns in range(n_drawn), range(n_drawn, n_columns):
-            tiers = np.where(self._store.is_large(nodes[places]), 0, 1 + (nodes["n_rows"][places] <= SMALL_ROWS))
+            tiers = np.where(
+                self._store.is_large(nodes[places]), 0, 1 + (nodes["n_rows"][places] <= SMALL_ROWS)
+            )
             order = np.argsort(tiers.astype(np.int8), kind="stable")
             places, tiers, unsplit = places[order], tiers[order], [places[:0]]
             for batch in self._batches(tiers, len(turns)):
@@ -83,7 +85,9 @@ class Searcher:
         frontier, n_tiles = tiled = room.frontier(nodes)
         # Where nodes are few, several blocks share the columns of each.
         filling = RESIDENT_THREADS // (SEARCH_WARPS * WARP * max(n_dense, 1))
-        affordable = room.free // (8 * SEARCH_WARPS * (OFFER.itemsize + NARROW_CELLS) * max(n_dense, 1))
+        affordable = room.free // (
+            8 * SEARCH_WARPS * (OFFER.itemsize + NARROW_CELLS) * max(n_dense, 1)
+        )
         shares = max(min(filling, affordable, -(-len(turns) // SEARCH_WARPS), _MOST_SHARES), 1)
         n_offers = n_dense * shares * SEARCH_WARPS
         search = Search(
@@ -107,9 +111,24 @@ class Searcher:
         slots[:n_large] = self._store.prepare(nodes[:n_large], frontier)
         search.slots.set(slots)
         threads = SEARCH_WARPS * WARP
-        launch("search_small", (-(-(len(nodes) - n_dense) // SEARCH_WARPS),), threads, fit, frontier, search)
+        launch(
+            "search_small",
+            (-(-(len(nodes) - n_dense) // SEARCH_WARPS),),
+            threads,
+            fit,
+            frontier,
+            search,
+        )
         if n_dense:
-            launch("search_dense", (n_dense, shares), threads, fit, frontier, search, self._store.struct)
+            launch(
+                "search_dense",
+                (n_dense, shares),
+                threads,
+                fit,
+                frontier,
+                search,
+                self._store.struct,
+            )
             launch_threads("choose_offers", n_dense, search)
             launch_warps("mark_entries", n_tiles, fit, frontier, search)
             self._run_jobs(nodes, tiled, search)
@@ -148,7 +167,9 @@ class Searcher:
         launch_warps("gather_items", n_tiles, *common, unsorted)
         keys = unsorted.keys.array.reshape(2, n_items)
         order = cupy.lexsort(keys)
-        sorting = replace(unsorted, keys=keys[0].take(order), places=unsorted.places.array.take(order))
+        sorting = replace(
+            unsorted, keys=keys[0].take(order), places=unsorted.places.array.take(order)
+        )
         threads = min(-(-int(jobs["n_items"].max()) // (4 * WARP)) * WARP, MOST_SORTED_THREADS)
         launch("search_sorted", (len(jobs),), threads, *common, sorting)
         launch_threads("choose_jobs", len(jobs), search, sorting)
@@ -157,7 +178,9 @@ class Searcher:
     def _with_levels(self, places: NDArray[np.intp], nodes: Records) -> Grown:
         """Read back, for splits on categories, those that go against the missing values."""
         room, levels = self._workspace, [np.empty(0)]
-        listed = np.flatnonzero((nodes["column"] >= 0) & self._is_categorical[nodes["column"].clip(0)])
+        listed = np.flatnonzero(
+            (nodes["column"] >= 0) & self._is_categorical[nodes["column"].clip(0)]
+        )
         for batch in room.batches(8 * nodes["n_rows"][listed].astype(np.int64) + NODE_BYTES, 3 / 4):
             some = nodes[listed[batch]]
             with room.frame():
@@ -168,5 +191,7 @@ class Searcher:
                 found = listing.found.array
                 owners, codes = np.divmod(cupy.unique(found[found >= 0]).get(), 1 << 32)
             nodes["n_levels"][listed[batch]] = np.bincount(owners)
-            levels.append(self._edges.edges[self._edges.binnings["offset"][some["column"][owners]] + codes])
+            levels.append(
+                self._edges.edges[self._edges.binnings["offset"][some["column"][owners]] + codes]
+            )
         return Grown(places, nodes, starts_of(nodes["n_levels"])[:-1], np.concatenate(levels))

@@ -1,0 +1,110 @@
+"""The same model on any number of threads and on either backend."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.support import CRITERIA, assert_same_bits, fit_tree, messy_table
+
+LIMITS = [
+    {},
+    {"min_samples_leaf": 7, "max_bins": 16},
+    {"max_features": 2, "random_state": 3, "max_depth": 9},
+    {"max_leaf_nodes": 40, "max_bins": 512},
+    {"min_weight_fraction_leaf": 0.002, "min_impurity_decrease": 1e-4, "max_bins": 32},
+]
+
+
+def weights_of(kind, n_rows):
+    rng = np.random.default_rng(n_rows)
+    return {
+        "none": None,
+        "whole": rng.integers(0, 4, n_rows),
+        "spread": 10 ** rng.uniform(-6, 6, n_rows) * (rng.random(n_rows) < 0.9),
+    }[kind]
+
+
+def assert_same_everywhere(X, y, weights, **parameters):
+    model = fit_tree(X, y, weights, backend="cpu", n_jobs=1, **parameters)
+    for backend, n_jobs in ("cpu", 2), ("cpu", 7), ("cuda", 2):
+        assert_same_bits(
+            model, fit_tree(X, y, weights, backend=backend, n_jobs=n_jobs, **parameters)
+        )
+    return model
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("weights", ["none", "whole", "spread"])
+@pytest.mark.parametrize("case", range(len(LIMITS)))
+def test_same_bits_through_every_tier(low_tiers, criterion, weights, case):
+    n_rows = 1100 + case
+    X, y, categorical = messy_table(
+        case, n_rows, 0 if criterion == "squared_error" else [2, 4, 11][case % 3]
+    )
+    limits = {"max_bins": 64, "max_depth": 7 if criterion == "misclassification" else 14} | LIMITS[
+        case
+    ]
+
+    model = assert_same_everywhere(
+        X,
+        y,
+        weights_of(weights, n_rows),
+        criterion=criterion,
+        categorical_features=categorical,
+        **limits,
+    )
+
+    tree = model.tree_
+    assert tree.n_leaves > 3
+    if weights == "none":
+        reached = np.bincount(model.apply(X), minlength=tree.node_count)
+        assert_array_equal(reached, tree.n_node_samples * (tree.feature < 0))
+
+
+@pytest.mark.parametrize(("criterion", "n_classes"), [("gini", 3), ("squared_error", 0)])
+@pytest.mark.parametrize("n_rows", [3000, 60_000])  # ranks, and bins with stored histograms
+def test_same_bits_at_the_real_size_limits(cupy, criterion, n_classes, n_rows):
+    X, y, categorical = messy_table(0, n_rows, n_classes)
+
+    assert_same_everywhere(
+        X, y, None, criterion=criterion, categorical_features=categorical, max_depth=7
+    )
+
+
+def test_same_bits_where_an_outlier_makes_children_rescale(low_tiers):
+    X, y, _ = messy_table(1, 2000)
+    y[np.argsort(X[:, 1])[-3:]] = 1e6, 1e12, 1e18
+
+    model = assert_same_everywhere(X, y, None, criterion="squared_error", max_bins=64, max_depth=8)
+
+    assert model.get_n_leaves() > 25
+
+
+def test_same_bits_with_many_columns_and_classes(low_tiers):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 256, (900, 150)).astype(np.uint8)
+
+    assert_same_everywhere(X, X[:, 140] // 8 + X[:, 3] // 128, None, max_bins=256, max_depth=4)
+
+
+def test_same_bits_with_more_categories_than_two_bytes_can_number(cupy):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.arange(140_000) // 2)
+
+    model = assert_same_everywhere(codes[:, None], codes % 3 == 0, None, categorical_features=[0])
+
+    assert (model.get_n_leaves(), model.score(codes[:, None], codes % 3 == 0)) == (2, 1)
+
+
+def test_row_order_does_not_change_an_exhaustive_tree(backend):
+    X, y, categorical = messy_table(2, 300)
+    weights, order = weights_of("spread", 300), np.random.default_rng(0).permutation(300)
+    options = {
+        "criterion": "squared_error",
+        "categorical_features": categorical,
+        "backend": backend,
+    }
+
+    shuffled = fit_tree(X[order], y[order], weights[order], **options)
+
+    assert_same_bits(fit_tree(X, y, weights, **options), shuffled)
