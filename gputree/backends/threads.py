@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from queue import SimpleQueue
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -29,7 +30,7 @@ def spans(start: int, stop: int, longest: int) -> list[tuple[int, int]]:
     """Cut a range into the fewest nearly equal pieces that are no longer than `longest`."""
     count = -(-(stop - start) // max(longest, 1))
     cuts = [start + (stop - start) * i // max(count, 1) for i in range(count + 1)]
-    return list(zip(cuts[:-1], cuts[1:], strict=True))
+    return list(pairwise(cuts))
 
 
 class Threads:

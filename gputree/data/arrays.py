@@ -85,7 +85,7 @@ def as_finite_numbers(vector: Array, name: str) -> Array:
         for row, item in enumerate(items):
             if is_missing(item) or isinstance(item, str | bytes | complex | np.datetime64):
                 raise ValueError(f"{name} must hold numbers, but row {row} holds {item!r}.")
-    numbers = np.ascontiguousarray(vector.astype(np.float64, copy=False))
+    numbers = vector.astype(np.float64, order="C", copy=False)
     if (bad := first_true(~np.isfinite(numbers))) is not None:
         found = "NaN" if np.isnan(numbers[bad]) else "infinity"
         raise ValueError(f"{name} contains {found} in row {bad}. Drop such rows, or fill them in.")

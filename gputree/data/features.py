@@ -15,6 +15,7 @@ from gputree.data.arrays import (
     first_true,
     is_missing,
     is_on_device,
+    to_host,
 )
 
 MAX_ROWS = 2**30
@@ -163,7 +164,7 @@ def _require_exact(matrix: Array, mask: Array | None) -> None:
             is_changed |= rounded >= float(np.iinfo(values.dtype).max)
         row = first_true(is_changed if mask is None else is_changed & ~mask[:, column])
         if row is not None:
-            raise _inexact(column, row, values[row])
+            raise _inexact(column, row, to_host(values[row : row + 1])[0])
 
 
 def _column_numbers(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -57,13 +58,13 @@ def _class_weights(class_weight: Any, target: Target, weights: Array | None) -> 
     unknown = set(class_weight).difference(classes)
     if unknown and not set(class_weight).issuperset(classes):  # a fold may lack a listed class
         raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a class of y.")
-    by_class = np.array([class_weight.get(label, 1.0) for label in classes], float)
-    if (place := first_true(~np.isfinite(by_class) | (by_class < 0))) is not None:
-        raise ValueError(
-            f"class_weight gives {classes[place]!r} the weight {by_class[place]}, "
-            "but weights must be finite and not negative."
-        )
-    return by_class
+    for label, weight in class_weight.items():
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise ValueError(
+                f"class_weight gives {label!r} the weight {weight!r}, "
+                "but a weight is a finite number from 0."
+            )
+    return np.array([class_weight.get(label, 1.0) for label in classes], float)
 
 
 def _normalise(weights: Array) -> Weights:

@@ -186,6 +186,12 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
             return beside(shares[to_host(leaves)].toarray(), leaves)
         return beside(shares.toarray(), leaves).take(leaves, axis=0)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        from sklearn.metrics import accuracy_score
+
+        return _on_host(accuracy_score, y, self.predict(X), sample_weight)
+
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
@@ -224,6 +230,17 @@ class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
         """The weighted mean of each row's leaf."""
         check_is_fitted(self)
         return self._route(X, self.tree_.leaf_outcomes)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        from sklearn.metrics import r2_score
+
+        return _on_host(r2_score, y, self.predict(X), sample_weight)
+
+
+def _on_host(metric: Any, *arrays: Any) -> float:
+    y, predictions, weights = (to_host(adopt(array)) for array in arrays)
+    return float(metric(y, predictions, sample_weight=weights))
 
 
 def _store_parameters(estimator: BaseEstimator, arguments: dict[str, Any]) -> None:

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 from numba import config, types
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,7 +39,37 @@ class _DigestCache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Numba optimises and assembles each function again in every caller; this waits for the last.
+
+    The search is six calls deep, so that cuts a first fit to a third.
+    """
+
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel that links this in."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _LinkOnlyCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        self.state.library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        compiled = super().compile_extra(function)._replace(entry_point=object())
+        context.insert_user_function(compiled.entry_point, compiled.fndesc, [compiled.library])
+        return compiled
+
+
 class _Helper(CPUDispatcher):
+    def __init__(self, function: Any, **options: bool) -> None:
+        options = _OPTIONS | {"no_cpython_wrapper": True} | options
+        super().__init__(function, targetoptions=options, pipeline_class=_LinkOnlyCompiler)
+
+    def add_overload(self, compiled: Any) -> None:
+        self.overloads[tuple(compiled.signature.args)] = compiled  # Python cannot call it
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         # Numba would otherwise compile a copy for each constant and each width of integer.
         plain = map(types.unliteral, args)
@@ -70,11 +102,9 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    options = _OPTIONS | {"no_cpython_wrapper": True}
-    return cast("Function", _Helper(function, targetoptions=options))
+    return cast("Function", _Helper(function))
 
 
 def inline(function: Function) -> Function:
     """Compile a helper that is always copied into its callers."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    return cast("Function", _Helper(function, targetoptions=options))
+    return cast("Function", _Helper(function, forceinline=True))

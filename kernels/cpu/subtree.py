@@ -1,7 +1,7 @@
 """Work that one thread does on whole nodes: a subtree depth-first, or a step for many nodes."""
 
 from gputree.kernels.cpu.histogram import add_cells, add_to_stored, clear, lay_planes, stored_plane
-from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.partition import make_children, partition_entries
 from gputree.kernels.cpu.refine import mark_entries, settle_split
 from gputree.kernels.cpu.split import may_split, open_node, search_turns
@@ -52,7 +52,7 @@ def _push(batch: Batch, height: int, index: int, slot: int, free: int) -> int:
     return height + 3
 
 
-@kernel
+@helper
 def grow_batch(fit: Fit, batch: Batch, visit: Visit, scratch: Scratch, descends: bool) -> None:
     """Search the batch's nodes and, if `descends`, all their descendants.
 

@@ -11,7 +11,6 @@ from tests.emulation import memory
 FUNCTIONS = {
     "argmax": (),
     "argsort": (),
-    "ascontiguousarray": (),
     "bincount": ("minlength",),
     "count_nonzero": (),
     "cumsum": (),
@@ -137,8 +136,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __float__(self):
         return float(self._values)
 
-    def astype(self, dtype, copy=True):
-        return on_device(self._values.astype(dtype, copy=copy))
+    def astype(self, dtype, order="K", copy=True):
+        return on_device(self._values.astype(dtype, order, copy=copy))
 
     def get(self):
         return self._values.copy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from gputree.backends.columns import column_table, read_on_host
 from gputree.backends.cpu.large import LargeNodes
 from gputree.backends.cpu.memory import aligned_words, new_visit
+from gputree.backends.cpu.tasks import Runner, Task
 from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
@@ -17,13 +19,13 @@ from gputree.data.problem import Problem
 from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
-from gputree.kernels.cpu.subtree import Batch, grow_batch
+from gputree.kernels.cpu.stages import FINISH_BATCH, SEARCH_BATCH
+from gputree.kernels.cpu.subtree import Batch
 from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Rule, Survey
 
 SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
 LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
-_INLINE_WORK = 1 << 21  # rows x columns x classes that take well under a second
 
 
 class CpuBackend:
@@ -73,7 +75,8 @@ class CpuBackend:
         source = Source(np.empty(0) if rule.n_classes else values, self._weights, cursors)
         fill_entries(entries, source, len(values))
         self._fit = Fit(self._bins, entries, rule)
-        self._large = LargeNodes(self._fit, self._threads, self._small_rows)
+        self._runner = Runner(self._fit, self._threads)
+        self._large = LargeNodes(self._runner, self._small_rows)
         self._stacks: dict[int, NDArray[np.int64]] = {}
 
     def is_small(self, nodes: Records) -> NDArray[np.bool_]:
@@ -86,7 +89,7 @@ class CpuBackend:
             levels = visit.levels[: visit.node["n_levels"][0]]
             yield Grown(np.array([place]), visit.node, np.zeros(1, np.int64), levels)
         groups = [dealt[start:stop] for start, stop in self._deal(nodes[dealt])]
-        yield from self._threads.map(partial(self._grow, nodes, None), groups, self._is_long(nodes))
+        yield from self._threads.map(partial(self._grow, nodes, None), groups, is_long=True)
 
     def partition(self, parents: Records, children: Records) -> None:
         is_shared = self._is_shared(parents)
@@ -100,7 +103,7 @@ class CpuBackend:
     def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
         largest_first = list(np.argsort(-nodes["n_rows"])[:, None])
         task = partial(self._grow, nodes, advance)
-        return self._threads.map(task, largest_first, self._is_long(nodes))
+        return self._threads.map(task, largest_first, is_long=True)
 
     def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
         room = Leaves(leaves, starts, np.zeros(starts[-1], TALLY))
@@ -113,16 +116,12 @@ class CpuBackend:
     def _is_shared(self, nodes: Records) -> NDArray[np.bool_]:
         return nodes["n_rows"] > min(self._small_rows, LEAST_SHARED_VALUES // len(self._columns))
 
-    def _is_long(self, nodes: Records) -> bool:
-        values = int(nodes["n_rows"].sum()) * len(self._columns)
-        return values * max(self._fit.rule.n_classes, 8) > _INLINE_WORK
-
     def _deal(self, nodes: Records) -> list[tuple[int, int]]:
         """Runs of nodes with about equal numbers of rows."""
         ends = np.cumsum(nodes["n_rows"])
         n_runs = 1 + int(ends[-1:].sum()) // self._small_rows
         cuts = np.searchsorted(ends, np.linspace(0, ends[-1:].sum(), n_runs + 1), "right").tolist()
-        return [(start, stop) for start, stop in zip(cuts, cuts[1:], strict=False) if start < stop]
+        return [(start, stop) for start, stop in pairwise(cuts) if start < stop]
 
     def _grow(
         self, frontier: Records, advance: Advance | None, thread: int, places: NDArray[np.intp]
@@ -147,7 +146,9 @@ class CpuBackend:
             histogram_size=large.histogram_size,
             min_stored_rows=large.min_stored_rows,
         )
-        grow_batch(self._fit, batch, visit, large.scratch(thread), advance is not None)
+        self._runner.run(
+            thread, Task(visit, FINISH_BATCH if advance else SEARCH_BATCH, batch=batch)
+        )
         if advance:
             advance(roots)
         n_nodes, n_levels = batch.counts

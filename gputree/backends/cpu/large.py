@@ -1,15 +1,15 @@
 """Search and partition large nodes, with every thread working on pieces of them."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.cpu.memory import aligned_words, new_scratch, new_visit
+from gputree.backends.cpu.memory import aligned_words, new_visit
+from gputree.backends.cpu.tasks import NO_CELLS, Runner, Task
 from gputree.backends.protocol import Records
-from gputree.backends.threads import Threads, spans
-from gputree.kernels.cpu.tiles import (
+from gputree.backends.threads import spans
+from gputree.kernels.cpu.stages import (
     LAY,
     MARK,
     OPEN,
@@ -18,34 +18,23 @@ from gputree.kernels.cpu.tiles import (
     SETTLE,
     SUM,
     Cells,
-    run_tile,
 )
-from gputree.kernels.cpu.workspace import Scratch, Visit
-from gputree.kernels.layout import Fit, plane_count
+from gputree.kernels.cpu.workspace import Visit
+from gputree.kernels.layout import plane_count
 
 Words = NDArray[np.int64]
 
-_NO_CELLS = Cells(np.empty(0, np.int64))
 _MOST_UPDATES_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _CACHED_CELLS = 1 << 16  # a histogram up to this size stays in a core's cache
 _MOST_STORED_CELLS = 1 << 23
 
 
-class _Task(NamedTuple):
-    visit: Visit
-    stage: int
-    start: int = 0
-    stop: int = 0
-    extra: int = 0
-    table: Cells = _NO_CELLS
-
-
 class LargeNodes:
     """Keeps the histograms that let a child's be found by subtraction."""
 
-    def __init__(self, fit: Fit, threads: Threads, least_rows: int) -> None:
-        self._fit, self._threads = fit, threads
-        self._scratches: dict[int, Scratch] = {}
+    def __init__(self, runner: Runner, least_rows: int) -> None:
+        fit = self._fit = runner.fit
+        self._threads, self._run = runner.threads, runner.run_all
         self._histograms: dict[tuple[int, int], Words] = {}
         self._n_columns = len(fit.bins.binnings)
         self.histogram_size = plane_count(fit.rule) * len(fit.bins.edges)
@@ -56,22 +45,15 @@ class LargeNodes:
             self.min_stored_rows = len(fit.entries.marks) + 1
         self._min_kept_rows = max(self.min_stored_rows, least_rows // 8)
 
-    def scratch(self, thread: int) -> Scratch:
-        """A thread's own scratch."""
-        if thread not in self._scratches:
-            n_entries = len(self._fit.entries.marks)
-            self._scratches[thread] = new_scratch(self._fit, n_entries, self._threads.cancelled)
-        return self._scratches[thread]
-
     def take_histogram(self, node: Records) -> Words:
         """Hand over a node's histogram, or an empty one."""
-        return self._histograms.pop(_name(node), _NO_CELLS.cells)
+        return self._histograms.pop(_name(node), NO_CELLS.cells)
 
     def search(self, nodes: Records) -> list[Visit]:
         """A finished visit for each node."""
         visits = [new_visit(self._fit, nodes[i : i + 1]) for i in range(len(nodes))]
         open_visits, unbuilt = [], []
-        states = self._run([_Task(visit, OPEN) for visit in visits])
+        states = self._run([Task(visit, OPEN) for visit in visits])
         for visit, (is_open, is_rescaled) in zip(visits, states, strict=True):
             if is_rescaled or not is_open:
                 self.take_histogram(visit.node)
@@ -84,8 +66,8 @@ class LargeNodes:
             self._histograms[_name(visit.node)] = histogram
 
         visits_with_cuts = self._choose_cuts(open_visits)
-        self._run([_Task(visit, MARK, *span) for visit, span in self._tiles(visits_with_cuts)])
-        self._run([_Task(visit, SETTLE) for visit in visits_with_cuts])
+        self._run([Task(visit, MARK, *span) for visit, span in self._tiles(visits_with_cuts)])
+        self._run([Task(visit, SETTLE) for visit in visits_with_cuts])
         for visit in open_visits:
             if visit.node["column"][0] < 0:
                 self.take_histogram(visit.node)
@@ -97,7 +79,7 @@ class LargeNodes:
         tasks, n_right = [], 0
         for visit, (start, stop) in self._tiles(visits):
             n_right = n_right if start else 0
-            tasks.append(_Task(visit, PARTITION, start, stop, n_right))
+            tasks.append(Task(visit, PARTITION, start, stop, n_right))
             marks = self._fit.entries.marks[visit.node["start"][0] :]
             n_right += int(np.count_nonzero(marks[start:stop])) if stop < _n_rows(visit) else 0
         self._run(tasks)
@@ -112,18 +94,12 @@ class LargeNodes:
                 smaller.append(visit)
                 remainders.append(histogram)
                 self._histograms[_name(large)] = histogram
-        self._run([_Task(visit, LAY) for visit in smaller])
+        self._run([Task(visit, LAY) for visit in smaller])
         for visit, own, remainder in zip(smaller, self._build(smaller), remainders, strict=True):
             for slot in _planes(visit)["slot"]:
                 self._plane(remainder, slot)[:] -= self._plane(own, slot)
             if _n_rows(visit) >= self._min_kept_rows:
                 self._histograms[_name(visit.node)] = own
-
-    def _run(self, tasks: list[_Task], is_long: bool = False) -> list[tuple[bool, bool]]:
-        def run(thread: int, task: _Task) -> tuple[bool, bool]:
-            return run_tile(self._fit, task.visit, self.scratch(thread), task.table, *task[1:5])
-
-        return self._threads.map(run, tasks, is_long)
 
     def _tile_rows(self, visits: list[Visit], passes: int = 1) -> int:
         share = -(-sum(map(_n_rows, visits)) * passes // (2 * self._threads.count))
@@ -146,7 +122,7 @@ class LargeNodes:
                     if start > plane["start"]:
                         cells = aligned_words(len(whole))
                         merges.append((whole, cells))
-                    tasks.append(_Task(visit, SUM, start, stop, p, Cells(cells)))
+                    tasks.append(Task(visit, SUM, start, stop, p, Cells(cells)))
         self._run(sorted(tasks, key=lambda task: task.start - task.stop))
         for whole, cells in merges:
             whole += cells
@@ -157,12 +133,12 @@ class LargeNodes:
         n_drawn, tasks, owners = self._fit.rule.max_features, [], []
         longest = -(-n_drawn * len(visits) // self._threads.count)
         for visit in visits:
-            table = Cells(self._histograms.get(_name(visit.node), _NO_CELLS.cells))
+            table = Cells(self._histograms.get(_name(visit.node), NO_CELLS.cells))
             for span in spans(0, n_drawn, longest):
                 own = {
                     name: getattr(visit, name).copy() for name in ("cut", "level_marks", "levels")
                 }
-                tasks.append(_Task(replace(visit, **own), SEARCH, *span, table=table))
+                tasks.append(Task(replace(visit, **own), SEARCH, *span, table=table))
                 owners.append(visit)
         self._run(tasks, is_long=True)
         for owner, task in zip(owners, tasks, strict=True):
@@ -171,7 +147,7 @@ class LargeNodes:
                 for name in ("cut", "level_marks", "levels"):
                     getattr(owner, name)[:] = getattr(task.visit, name)
         if n_drawn < self._n_columns:
-            self._run([_Task(visit, SEARCH, n_drawn, self._n_columns) for visit in visits], True)
+            self._run([Task(visit, SEARCH, n_drawn, self._n_columns) for visit in visits], True)
         return [visit for visit in visits if visit.cut["merit"][0] >= 0]
 
 

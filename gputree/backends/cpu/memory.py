@@ -35,10 +35,10 @@ def new_visit(fit: Fit, node: Records | None = None) -> Visit:
     )
 
 
-def new_scratch(fit: Fit, n_rows: int, cancelled: NDArray[np.uint8]) -> Scratch:
-    """Room for nodes of up to `n_rows`. The system backs only the pages that are touched."""
+def new_scratch(fit: Fit, cancelled: NDArray[np.uint8]) -> Scratch:
+    """Room for any node. The system backs only the pages that are touched."""
     widest = int(fit.bins.binnings["n_bins"].max()) + 2 * LANES
-    n_entries = n_rows + 2 * LANES & -LANES
+    n_entries = (len(fit.entries.marks) + 2 * LANES) & -LANES
     n_cuts = max(n_entries, widest, 1 << EXHAUSTIVE_LEVELS) + LANES
     n_block = min(max(plane_count(fit.rule) * widest, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
     return Scratch(

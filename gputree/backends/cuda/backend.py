@@ -23,7 +23,7 @@ from gputree.kernels.layout import TALLY, Bins, Entries, Fit, Leaves, Reading, R
 from gputree.model.tree import owners_of, starts_of
 
 WORKSPACE_BYTES = 1 << 26  # and 128 for each row, if the card has them
-_ROW_BYTES = 160  # what a row may need beside its values and codes: entries, workspace, sorting
+ROW_BYTES = 160  # what a row may need beside its values and codes: entries, workspace, sorting
 
 
 class CudaBackend:
@@ -66,7 +66,7 @@ class CudaBackend:
         elif self._is_in_place:
             table = upload(self._given_columns)
         elif (
-            sum(block.values.nbytes for block in self._blocks) + _ROW_BYTES * n_rows < _free_bytes()
+            sum(block.values.nbytes for block in self._blocks) + ROW_BYTES * n_rows < _free_bytes()
         ):
             self._upload = sending = Upload(self._blocks)
             table = upload(sending.columns)

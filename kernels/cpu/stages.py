@@ -1,15 +1,17 @@
-"""Pieces of one large node's work, which many threads share."""
+"""The one way in to the search kernels. Each further way in would compile them all again."""
 
 from gputree.kernels.cpu.histogram import add_to_stored, clear, lay_planes
 from gputree.kernels.cpu.jit import kernel
 from gputree.kernels.cpu.partition import partition_entries
 from gputree.kernels.cpu.refine import mark_entries, settle_split
 from gputree.kernels.cpu.split import open_node, search_turns
+from gputree.kernels.cpu.subtree import Batch, grow_batch
 from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import Fit
 from gputree.kernels.struct import Int64s, Struct
 
-OPEN, LAY, SUM, SEARCH, MARK, SETTLE, PARTITION = range(7)
+# Pieces of one large node's work, which many threads share; then work on whole small nodes.
+OPEN, LAY, SUM, SEARCH, MARK, SETTLE, PARTITION, SEARCH_BATCH, FINISH_BATCH = range(9)
 
 
 class Cells(Struct):
@@ -19,17 +21,18 @@ class Cells(Struct):
 
 
 @kernel
-def run_tile(
+def run_stage(
     fit: Fit,
-    visit: Visit,
     scratch: Scratch,
-    table: Cells,
+    visit: Visit,
     stage: int,
     start: int,
     stop: int,
     extra: int,
+    table: Cells,
+    batch: Batch,
 ) -> tuple[bool, bool]:
-    """Do one stage for the entries, or the turns, from `start` to `stop`.
+    """Do one stage for a batch, or for a node's entries or turns from `start` to `stop`.
 
     `extra` is the plane to sum, or how many earlier entries go right.
     """
@@ -48,6 +51,8 @@ def run_tile(
         mark_entries(fit, visit, start, stop)
     elif stage == SETTLE:
         settle_split(fit, visit, scratch)
-    else:
+    elif stage == PARTITION:
         partition_entries(fit.entries, visit.node[0], start, stop, extra)
+    else:
+        grow_batch(fit, batch, visit, scratch, stage == FINISH_BATCH)
     return True, False
