@@ -102,9 +102,10 @@ CUT = record(
 # One class in one leaf, or a whole leaf of a regression.
 TALLY = record(weight=np.float64, mean=np.float64, variance=np.float64, label=np.int64)
 
-# A node laid out for prediction. Siblings are adjacent, and a leaf leads to itself.
-STEP = record(threshold=np.float64, column=np.int32, link=np.uint32)
-MISSING_RIGHT, BY_CATEGORY, LINK_SHIFT = 1, 2, 2  # link = left child << LINK_SHIFT | flags
+# A node laid out for prediction. A row goes on to `link`, where missing values go, or to the next
+# step if `value * sign >= bound`. A sign of 0 asks instead whether the value is a listed category.
+# A leaf links to itself, and its bound is NaN. This bound is rounded up, for float32 values alone.
+STEP = record(bound=np.float32, sign=np.float32, column=np.int32, link=np.int32)
 
 Columns = Annotated[Any, COLUMN]
 Binnings = Annotated[Any, BINNING]
@@ -199,6 +200,7 @@ class Router(Struct):
     """A tree laid out for prediction."""
 
     steps: Steps
+    bounds: Float64s  # by step, for values of any type
     level_starts: Int64s  # by step; empty if no test is on categories
     levels: Float64s  # for each test on categories, those that go against the missing values
     nodes: Int32s  # the node that each step stands for
@@ -209,6 +211,9 @@ class Journey(Struct):
     """Rows to route, and what they find."""
 
     columns: Columns
-    column_stride: int  # between evenly spaced columns of one storage; 0 if they are not
     outcomes: Int64s  # by node: any 64 bits; if empty, its number
     answers: Int64s  # by row: the outcome of its leaf
+    # If the columns are one matrix, where it lies. The CPU then skips their table.
+    origin: int = 0
+    row_stride: int = 0
+    column_stride: int = 0

@@ -30,6 +30,8 @@ class Struct:
     packed: ClassVar[Any]  # an array of one `layout()`, set on each instance
 
     def __init_subclass__(cls) -> None:
+        if {"packed", "address"} & set(cls.__annotations__):
+            raise TypeError("A field of that name would be replaced, and its array freed.")
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:

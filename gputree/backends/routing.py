@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gputree.backends.cpu import predict as cpu
 from gputree.data.arrays import Array
 from gputree.data.features import Features
-from gputree.kernels.layout import BY_CATEGORY, LINK_SHIFT, MISSING_RIGHT, STEP, Router
+from gputree.kernels.layout import STEP, Router
 from gputree.model.tree import UNDEFINED, Tree, spread_ranges, starts_of
 
 _ROUTERS: WeakKeyDictionary[Tree, Router] = WeakKeyDictionary()
@@ -32,15 +32,19 @@ def route(
 
 def _lay_out(tree: Tree) -> Router:
     nodes = np.concatenate([[0], tree.children]).astype(np.int32)
-    is_split = tree.feature[nodes] != UNDEFINED
-    n_levels = np.diff(tree.level_starts)[nodes]
-    left = np.where(is_split, 1 + tree.child_starts[nodes], np.arange(len(nodes)))
-    flags = MISSING_RIGHT * (is_split & (tree.missing_child[nodes] == 1)) + BY_CATEGORY * (
-        n_levels > 0
-    )
+    pairs = nodes[1:].reshape(-1, 2)
+    is_swapped = tree.missing_child[tree.feature != UNDEFINED] == 1
+    pairs[is_swapped] = pairs[is_swapped, ::-1]  # the child that takes missing values comes first
+    is_split, thresholds = tree.feature[nodes] != UNDEFINED, tree.threshold[nodes]
+    n_levels, missing_right = np.diff(tree.level_starts)[nodes], tree.missing_child[nodes] == 1
     steps = np.empty(len(nodes), STEP)
-    steps["threshold"] = np.where(is_split, tree.threshold[nodes], np.inf)
+    with np.errstate(all="ignore"):
+        bounds = np.where(missing_right, -thresholds, np.nextafter(thresholds, np.inf))
+        bounds[~is_split] = np.nan
+        near = bounds.astype(np.float32)
+        steps["bound"] = np.where(near < bounds, np.nextafter(near, np.inf), near)
+    steps["sign"] = np.where(missing_right, -1, 1) * (n_levels == 0)
     steps["column"] = np.maximum(tree.feature[nodes], 0)
-    steps["link"] = left << LINK_SHIFT | flags
+    steps["link"] = np.where(is_split, 1 + tree.child_starts[nodes], np.arange(len(nodes)))
     levels = tree.levels[spread_ranges(tree.level_starts[nodes], n_levels)]
-    return Router(steps, starts_of(n_levels), levels, nodes, tree.max_depth)
+    return Router(steps, bounds, starts_of(n_levels), levels, nodes, tree.max_depth)

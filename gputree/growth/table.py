@@ -52,7 +52,7 @@ class NodeTable:
             self._nodes[frontier[places]] = nodes[: len(places)]
             ids = np.concatenate([frontier[places], self.add(nodes[len(places) :])])
             self._level_starts[ids] = level_starts + self._n_levels
-            self._levels.append(levels)
+            self._levels.append(levels.copy())  # a view would hold on to all the room around it
             self._n_levels += len(levels)
             unsearched.append(ids[nodes["column"] == UNSEARCHED])
         return np.concatenate(unsearched)

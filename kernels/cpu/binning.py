@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.cpu.columns import read_value
+from gputree.kernels.cpu.columns import read_run
 from gputree.kernels.cpu.draws import mix
 from gputree.kernels.cpu.jit import helper, inline, kernel
-from gputree.kernels.cpu.machine import address, float_bits, peek
+from gputree.kernels.cpu.machine import address, float_bits, peek, poke_byte, prefetch
 from gputree.kernels.layout import Bins, Survey
 from gputree.kernels.struct import Float64s, Int32s, Struct
 
-TILE_ROWS = 512
+TILE_ROWS = 256
+AHEAD = 32  # entries that are prefetched; `Entries.rows` has this many to spare
 
 
 class Tile(Struct):
     """A thread's room for `TILE_ROWS` values of one column."""
 
     values: Float64s
-    codes: Int32s
+    codes: Int32s  # twice as long, for the cells that lead to them
 
 
 @inline
@@ -36,6 +37,23 @@ def code_address(bins: Bins, row: int, column: int) -> int:
 
 
 @inline
+def _gather(first: int, step: int, rows: Int32s, size: int, codes: Int32s) -> None:
+    for i in range(len(codes)):
+        prefetch(first + rows[i + AHEAD] * step)
+        codes[i] = read_code(first + rows[i] * step, size)
+
+
+@inline
+def gather_codes(bins: Bins, column: int, rows: Int32s, codes: Int32s) -> None:
+    """A column's codes for the first rows listed. `AHEAD` more must follow them."""
+    first, step = code_address(bins, 0, column), len(bins.binnings) * bins.code_size
+    if bins.code_size == 1:
+        _gather(first, step, rows, 1, codes)
+    else:
+        _gather(first, step, rows, bins.code_size, codes)
+
+
+@inline
 def is_range(bins: Bins, binning: Any, code: int) -> bool:
     """Whether a bin may hold more than one value."""
     return (bins.is_range[(binning.offset + code) >> 3] >> (code & 7)) & 1 != 0
@@ -50,13 +68,22 @@ def table_cell(value: float, origin: float, scale: float, last_cell: float) -> i
 
 
 @helper
-def _bin_tile(bins: Bins, binning: Any, values: Float64s, codes: Int32s) -> None:
+def _bin_tile(bins: Bins, binning: Any, values: Float64s, codes: Int32s) -> bool:
+    """Returns true if each value is known to be an edge, so that none is missing or a stray."""
     edges, table = bins.edges[binning.offset :], bins.table[binning.table_offset :]
     origin, scale, last_cell = binning.origin, binning.scale, float(binning.table_size - 1)
+    cells = codes[TILE_ROWS:]
     for i in range(len(values)):
-        codes[i] = table_cell(values[i], origin, scale, last_cell)
+        cells[i] = table_cell(values[i], origin, scale, last_cell)
+    if binning.is_discrete:  # most such columns have a cell for each value
+        for i in range(len(values)):
+            code = codes[i] = table[cells[i]]
+            if values[i] != edges[code] or code == binning.n_bins:
+                break
+        else:
+            return True
     for i in range(len(values)):
-        value, cell = values[i], codes[i]
+        value, cell = values[i], cells[i]
         code = table[cell]
         code += value > edges[code]
         if value > edges[code]:  # rare: the cell holds several edges
@@ -67,6 +94,7 @@ def _bin_tile(bins: Bins, binning: Any, values: Float64s, codes: Int32s) -> None
                 span -= half
             code += 1
         codes[i] = code
+    return False
 
 
 @helper
@@ -99,11 +127,16 @@ def bin_rows(bins: Bins, survey: Survey, tile: Tile, start: int, stop: int) -> N
         for listed in range(len(survey.columns)):
             column = survey.columns[listed]
             source = bins.columns[column]
-            for i in range(n):
-                tile.values[i] = read_value(source, first + i)
-            _bin_tile(bins, bins.binnings[column], tile.values[0:n], tile.codes)
-            _survey_tile(bins, survey, tile, column, first, n)
+            if source.stride == len(survey.columns) * source.size:  # a share of the next tile
+                coming = (
+                    source.address + (first + n) * source.stride + listed * (n - 1) * source.size
+                )
+                for offset in range(0, n * source.size, 64):
+                    prefetch(coming + offset)
+            read_run(source, first, tile.values[0:n])
+            if not _bin_tile(bins, bins.binnings[column], tile.values[0:n], tile.codes):
+                _survey_tile(bins, survey, tile, column, first, n)
             for byte in range(size):
                 codes = bins.codes[first * step + column * size + byte :]
                 for i in range(n):
-                    codes[i * step] = tile.codes[i] >> (8 * byte)
+                    poke_byte(codes, i * step, tile.codes[i] >> (8 * byte))

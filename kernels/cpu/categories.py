@@ -105,7 +105,7 @@ def _scan_levels(
             else:
                 level, sign = scratch.level_order[i], 1
             scratch.arranged[i] = sign * sums[scratch.level_groups[level]]
-        add_plane(fit.rule, scratch, groups.planes[p], scratch.arranged, n_cuts, 0, p == 0)
+        add_plane(fit.rule, scratch, groups.planes[p], scratch.arranged, n_cuts, 0, p)
     return best_cut(fit.rule, visit, scratch, n_cuts, 0)
 
 

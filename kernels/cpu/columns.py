@@ -16,6 +16,7 @@ from gputree.kernels.layout import (
     UINT8,
     Reading,
 )
+from gputree.kernels.struct import Float64s
 
 
 @inline
@@ -87,6 +88,28 @@ def read_value(column: Any, row: int) -> float:
     if column.storage > UINT8:
         return _read_any(column, row)
     return read_plain(column.address + row * column.stride, column.storage)
+
+
+@inline
+def _read_plain_run(column: Any, first: int, storage: int, values: Float64s) -> None:
+    where, stride = column.address + first * column.stride, column.stride
+    for i in range(len(values)):
+        values[i] = read_plain(where + i * stride, storage)
+
+
+@helper
+def read_run(column: Any, first: int, values: Float64s) -> None:
+    """The values of consecutive rows."""
+    # Constants, so that each copy of the loop is compiled for its storage.
+    if column.storage == FLOAT32:
+        _read_plain_run(column, first, FLOAT32, values)
+    elif column.storage == FLOAT64:
+        _read_plain_run(column, first, FLOAT64, values)
+    elif column.storage == UINT8:
+        _read_plain_run(column, first, UINT8, values)
+    else:
+        for i in range(len(values)):
+            values[i] = _read_any(column, first + i)
 
 
 @kernel

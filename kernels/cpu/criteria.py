@@ -80,33 +80,47 @@ def measure_classes(rule: Rule, visit: Visit) -> None:
 
 
 @inline
-def add_plane(
-    rule: Rule,
+def _add_class(
+    criterion: int,
     scratch: Scratch,
-    plane: Any,
     sums: Int64s,
+    total: int,
     n_cuts: int,
     carried: int,
     is_first: bool,
 ) -> None:
-    """Add a plane's sums by group to every cut, with `carried` on the left of them all."""
-    carry, total, criterion = spread(carried), plane.total, rule.criterion
-    is_class = plane.word == WEIGHT and criterion != SQUARED_ERROR
-    plain = scratch.left_amount if plane.word == AMOUNT else scratch.left_weight
-    plain = scratch.left_count if plane.word == COUNT else plain
+    carry = spread(carried)
     for i in range(0, n_cuts, LANES):
         within = running_sum(load(sums, i))
         left, carry = carry + within, carry + spread_last(within)
-        if not is_class:
-            store(plain, i, left)
-            continue
-        weight, left_terms, right_terms = left, spread(0.0), spread(0.0)
+        weight, left_terms, right_terms = left, spread(-0.0), spread(-0.0)
         if not is_first:
             weight = left + load(scratch.left_weight, i)
             left_terms, right_terms = load(scratch.left_terms, i), load(scratch.right_terms, i)
         store(scratch.left_weight, i, weight)
         store(scratch.left_terms, i, _with_class(criterion, left_terms, to_floats(left)))
         store(scratch.right_terms, i, _with_class(criterion, right_terms, to_floats(total - left)))
+
+
+@inline
+def add_plane(
+    rule: Rule, scratch: Scratch, plane: Any, sums: Int64s, n_cuts: int, carried: int, p: int
+) -> None:
+    """Add plane `p`'s sums by group to every cut, with `carried` on the left of them all."""
+    if plane.word != WEIGHT or rule.criterion == SQUARED_ERROR:
+        left = scratch.left_amount if plane.word == AMOUNT else scratch.left_weight
+        left, carry = scratch.left_count if plane.word == COUNT else left, spread(carried)
+        for i in range(0, n_cuts, LANES):
+            within = running_sum(load(sums, i))
+            store(left, i, carry + within)
+            carry = carry + spread_last(within)
+    # Constants, so that the commonest cases are compiled without branches.
+    elif rule.criterion != GINI:
+        _add_class(rule.criterion, scratch, sums, plane.total, n_cuts, carried, p == 0)
+    elif p == 0:
+        _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, True)
+    else:
+        _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, False)
 
 
 @inline
@@ -126,24 +140,39 @@ def _scores(criterion: int, visit: Visit, scratch: Scratch, i: int, left: Any, r
 
 
 @inline
-def best_cut(
-    rule: Rule, visit: Visit, scratch: Scratch, n_cuts: int, carried: int
-) -> tuple[float, int]:
-    """The gain and place of the first best cut that the rule allows, or `NO_GAIN`."""
+def _best_by_lane(
+    criterion: int, rule: Rule, visit: Visit, scratch: Scratch, n_cuts: int, carried: int
+) -> tuple[Any, Any]:
     totals, n_rows = visit.totals[0], visit.node[0].n_rows
     weight, min_weight = totals.weight, totals.min_weight
-    min_left = max(min_weight, carried + 1)
+    min_left, place = max(min_weight, carried + 1), lane_numbers()
     best, best_place = spread(-math.inf), spread(0)
     for i in range(0, n_cuts, LANES):
-        left, place = load(scratch.left_weight, i), lane_numbers() + i
+        left = load(scratch.left_weight, i)
         right = weight - left
         allowed = (place < n_cuts) & (left >= min_left) & (right >= min_weight)
         if rule.counts_rows:
             count, least = load(scratch.left_count, i), rule.min_samples_leaf
             allowed = allowed & (count >= least) & (n_rows - count >= least)
-        scores = _scores(rule.criterion, visit, scratch, i, to_floats(left), to_floats(right))
+        scores = _scores(criterion, visit, scratch, i, to_floats(left), to_floats(right))
         is_better = allowed & (scores > best)
         best, best_place = where(is_better, scores, best), where(is_better, place, best_place)
+        place = place + LANES
+    return best, best_place
+
+
+@inline
+def best_cut(
+    rule: Rule, visit: Visit, scratch: Scratch, n_cuts: int, carried: int
+) -> tuple[float, int]:
+    """The gain and place of the first best cut that the rule allows, or `NO_GAIN`."""
+    if rule.criterion == GINI:
+        best, best_place = _best_by_lane(GINI, rule, visit, scratch, n_cuts, carried)
+    elif rule.criterion == SQUARED_ERROR:
+        best, best_place = _best_by_lane(SQUARED_ERROR, rule, visit, scratch, n_cuts, carried)
+    else:
+        best, best_place = _best_by_lane(rule.criterion, rule, visit, scratch, n_cuts, carried)
+    totals, weight = visit.totals[0], visit.totals[0].weight
     score = largest(best)
     if score == -math.inf:
         return NO_GAIN, 0

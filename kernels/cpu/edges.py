@@ -122,12 +122,14 @@ def index_edges(bins: Bins) -> None:
     for c in range(len(bins.binnings)):
         binning = bins.binnings[c]
         edges, table = bins.edges[binning.offset :], bins.table[binning.table_offset :]
-        low, high = math.inf, -math.inf
+        low, high, closest = math.inf, -math.inf, math.inf
         for b in range(binning.n_bins):
             if abs(edges[b]) < math.inf:
-                low, high = min(low, edges[b]), edges[b]
+                low, high, closest = min(low, edges[b]), edges[b], min(closest, edges[b] - high)
             if not binning.is_discrete and (b == 0 or edges[b - 1] < _just_below(edges[b])):
                 bins.is_range[(binning.offset + b) >> 3] |= 1 << (b & 7)
+        if (high - low) / closest < binning.table_size - 2 and high > low:
+            binning.table_size = int((high - low) / closest) + 3  # enough to part all edges
         scale = (binning.table_size - 1) / (high - low)
         binning.origin, binning.scale = (low, scale) if 0 < scale < math.inf else (0.0, 0.0)
         b, last_cell = 0, float(binning.table_size - 1)

@@ -6,7 +6,7 @@ entries, and each plane's sums are made when they are wanted.
 
 from typing import Any, NamedTuple
 
-from gputree.kernels.cpu.binning import code_address, is_range, read_code
+from gputree.kernels.cpu.binning import AHEAD, gather_codes, is_range
 from gputree.kernels.cpu.columns import ordered_key, read_value
 from gputree.kernels.cpu.criteria import NO_GAIN, add_plane, best_cut
 from gputree.kernels.cpu.entries import fill_words, first_entry
@@ -73,8 +73,7 @@ def _read_codes(fit: Fit, visit: Visit, scratch: Scratch, column: int) -> None:
         for p in range(visit.totals[0].n_weight_planes - 1, visit.totals[0].n_planes):
             word = visit.planes[p].word
             fill_words(fit, node, word, 0, node.n_rows, scratch.words[word * len(scratch.keys) :])
-    for i in range(node.n_rows):
-        scratch.codes[i] = read_code(code_address(bins, rows[i], column), bins.code_size)
+    gather_codes(bins, column, rows, scratch.codes[0 : node.n_rows])
 
 
 @helper
@@ -96,7 +95,7 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
         source, rows = bins.columns[column], fit.entries.rows[first_entry(fit.entries, node) :]
         for i in range(n):
             if is_range(bins, binning, codes[i]):
-                prefetch(source.address + rows[min(i + 16, n - 1)] * source.stride)
+                prefetch(source.address + rows[i + AHEAD] * source.stride)
                 keys[i] = ordered_key(read_value(source, rows[i]))
             else:
                 value = bins.edges[binning.offset + codes[i]]
@@ -118,7 +117,7 @@ def scan_in_order(
             sums = plane_sums(groups, p, scratch)
             missing = sums[groups.count]
             missing_weight += missing if plane.word == WEIGHT else 0
-            add_plane(fit.rule, scratch, plane, sums, groups.count, side * missing, p == 0)
+            add_plane(fit.rule, scratch, plane, sums, groups.count, side * missing, p)
         gain, place = best_cut(fit.rule, visit, scratch, groups.count, side * missing_weight)
         if gain > best_gain or (gain == best_gain and place < best_place):
             best_gain, best_place, missing_left = gain, place, side == 1

@@ -172,9 +172,9 @@ def _conversion(instruction: str, source: _LanesType, target: _LanesType) -> Any
     return intrinsic(lambda _, lanes: (target(source), emit))
 
 
-def _llvm_function(name: str, source: _LanesType, result: Any) -> Any:
+def _llvm_function(name: str, source: _LanesType, result: Any, **options: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return call_llvm(builder, f"llvm.{name}", context.get_value_type(result), args[0])
+        return call_llvm(builder, f"llvm.{name}", context.get_value_type(result), *args, **options)
 
     return intrinsic(lambda _, lanes: (result(source), emit))
 
@@ -183,5 +183,5 @@ to_floats = _conversion("sitofp", _INTS, _FLOATS)
 as_bits = _conversion("bitcast", _FLOATS, _INTS)
 from_bits = _conversion("bitcast", _INTS, _FLOATS)
 rounded = _llvm_function("rint.v8f64", _FLOATS, _FLOATS)
-largest = _llvm_function("vector.reduce.fmax.v8f64", _FLOATS, types.float64)
+largest = _llvm_function("vector.reduce.fmax.v8f64", _FLOATS, types.float64, fastmath=["nnan"])
 smallest = _llvm_function("vector.reduce.smin.v8i64", _INTS, types.int64)

@@ -12,10 +12,10 @@ from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer
 _INT = ir.IntType(32)
 
 
-def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
     """Emit a call of the LLVM intrinsic `name`."""
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
 
 
 @intrinsic
@@ -37,6 +37,17 @@ def peek(_: Any, where: Any, kind: Any) -> Any:
         return builder.load(builder.inttoptr(args[0], stored), align=1)
 
     return kind.dtype(types.int64, kind), emit
+
+
+@intrinsic
+def poke_byte(_: Any, span: Any, index: Any, byte: Any) -> Any:
+    """`span[index] = byte`, which LLVM may not turn into a slow vector scatter."""
+
+    def emit(context: Any, builder: Any, __: Any, args: Any) -> None:
+        pointer = item_pointer(context, builder, span, *args[:2])
+        builder.store_atomic(builder.trunc(args[2], BYTE), pointer, "unordered", 1)
+
+    return types.void(span, types.int64, types.int64), emit
 
 
 @intrinsic

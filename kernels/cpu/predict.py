@@ -3,23 +3,18 @@
 A block of rows takes each step together, so the loads of many rows are in flight at once.
 """
 
-from typing import Any
+import numpy as np
 
 from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
-from gputree.kernels.layout import (
-    BY_CATEGORY,
-    FLOAT32,
-    FLOAT64,
-    LINK_SHIFT,
-    MISSING_RIGHT,
-    Journey,
-    Router,
-)
+from gputree.kernels.cpu.machine import peek, prefetch
+from gputree.kernels.layout import FLOAT32, FLOAT64, UINT8, Journey, Router
 from gputree.kernels.struct import Int64s, Struct
 
-BLOCK_ROWS = 256
-_STEPS_PER_SWEEP = 4  # between droppings of the rows that have arrived
+BLOCK_ROWS = 64
+_STEPS_PER_SWEEP = 6  # between droppings of the rows that have arrived
+_PREFETCHED_BYTES = 512  # a longer row is mostly never read
+_ANY_COLUMNS = -1  # in place of a storage
 
 
 class Block(Struct):
@@ -28,12 +23,6 @@ class Block(Struct):
     rows: Int64s
     places: Int64s
     ends: Int64s  # by row of the block
-
-
-@inline
-def _next_place(step: Any, value: float) -> int:
-    is_right = (value > step.threshold) | ((value != value) & (step.link & MISSING_RIGHT != 0))
-    return (step.link >> LINK_SHIFT) + is_right
 
 
 @helper
@@ -48,51 +37,60 @@ def _is_listed(router: Router, place: int, value: float) -> bool:
 
 
 @inline
-def _step_matrix(router: Router, journey: Journey, block: Block, count: int, storage: int) -> None:
-    base, row_stride = journey.columns[0].address, journey.columns[0].stride
-    for i in range(count):
-        step = router.steps[block.places[i]]
-        where = base + block.rows[i] * row_stride + step.column * journey.column_stride
-        block.places[i] = _next_place(step, read_plain(where, storage))
+def _next_place(router: Router, journey: Journey, place: int, row: int, storage: int) -> int:
+    step = router.steps[place]
+    if storage == _ANY_COLUMNS:
+        value = read_value(journey.columns[step.column], row)
+        if step.sign == 0:
+            return step.link + _is_listed(router, place, value)
+    else:
+        where = journey.origin + row * journey.row_stride + step.column * journey.column_stride
+        if storage == FLOAT32:
+            return step.link + (peek(where, np.float32) * step.sign >= step.bound)
+        value = read_plain(where, storage)
+    return step.link + (value * step.sign >= router.bounds[place])
 
 
 @inline
-def _step_columns(router: Router, journey: Journey, block: Block, count: int) -> None:
+def _route_block(
+    router: Router, journey: Journey, block: Block, first: int, count: int, storage: int
+) -> None:
+    rows, places, stride = block.rows, block.places, journey.row_stride
+    ahead = stride if journey.column_stride < stride <= _PREFETCHED_BYTES else 0
     for i in range(count):
-        place = block.places[i]
-        step = router.steps[place]
-        value = read_value(journey.columns[step.column], block.rows[i])
-        if step.link & BY_CATEGORY:
-            is_right = _is_listed(router, place, value) != (step.link & MISSING_RIGHT != 0)
-            block.places[i] = (step.link >> LINK_SHIFT) + is_right
-        else:
-            block.places[i] = _next_place(step, value)
+        for offset in range(0, ahead, 64):
+            prefetch(journey.origin + (first + i + BLOCK_ROWS) * stride + offset)
+        rows[i], places[i] = first + i, _next_place(router, journey, 0, first + i, storage)
+    depth = 1
+    while count:
+        for _ in range(min(_STEPS_PER_SWEEP, router.depth - depth) - 1):
+            for i in range(count):
+                places[i] = _next_place(router, journey, places[i], rows[i], storage)
+        depth, n_left = depth + _STEPS_PER_SWEEP, 0
+        for i in range(count):
+            row, place = rows[i], _next_place(router, journey, places[i], rows[i], storage)
+            block.ends[row - first] = places[n_left] = place
+            rows[n_left] = row
+            n_left += router.steps[place].link != place
+        count = n_left
 
 
 @kernel
 def route_rows(router: Router, journey: Journey, block: Block, start: int, stop: int) -> None:
     """Write the answers of rows `start` to `stop`."""
-    storage = journey.columns[0].storage
-    is_matrix = journey.column_stride != 0 and len(router.levels) == 0
+    is_plain = journey.origin != 0 and len(router.levels) == 0
+    storage = journey.columns[0].storage if is_plain else _ANY_COLUMNS
     for first in range(start, stop, BLOCK_ROWS):
-        count, depth = min(BLOCK_ROWS, stop - first), 0
+        count = min(BLOCK_ROWS, stop - first)
+        # Constants, so that each copy is compiled for its storage.
+        if storage == FLOAT32:
+            _route_block(router, journey, block, first, count, FLOAT32)
+        elif storage == FLOAT64:
+            _route_block(router, journey, block, first, count, FLOAT64)
+        elif storage == UINT8:
+            _route_block(router, journey, block, first, count, UINT8)
+        else:
+            _route_block(router, journey, block, first, count, _ANY_COLUMNS)
         for i in range(count):
-            block.rows[i], block.places[i] = first + i, 0
-        while count:
-            for _ in range(min(_STEPS_PER_SWEEP, router.depth - depth)):
-                if is_matrix and storage == FLOAT32:
-                    _step_matrix(router, journey, block, count, FLOAT32)
-                elif is_matrix and storage == FLOAT64:
-                    _step_matrix(router, journey, block, count, FLOAT64)
-                else:
-                    _step_columns(router, journey, block, count)
-            depth, n_left = depth + _STEPS_PER_SWEEP, 0
-            for i in range(count):
-                row, place = block.rows[i], block.places[i]
-                block.ends[row - first] = place
-                block.rows[n_left], block.places[n_left] = row, place
-                n_left += router.steps[place].link >> LINK_SHIFT != place
-            count = n_left
-        for row in range(first, min(first + BLOCK_ROWS, stop)):
-            leaf = router.nodes[block.ends[row - first]]
-            journey.answers[row] = journey.outcomes[leaf] if len(journey.outcomes) else leaf
+            leaf = router.nodes[block.ends[i]]
+            journey.answers[first + i] = journey.outcomes[leaf] if len(journey.outcomes) else leaf

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.kernels.cpu.binning import code_address, is_range, read_code
+from gputree.kernels.cpu.binning import gather_codes, is_range
 from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
 from gputree.kernels.cpu.entries import fill_words, first_entry
 from gputree.kernels.cpu.groups import by_rank, scan_in_order
@@ -16,7 +16,6 @@ from gputree.kernels.cpu.workspace import TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import GAIN_SLACK, LEFT, MISSING, RIGHT, WINDOW, Fit
 from gputree.kernels.struct import Bytes
 
-_AHEAD = 32  # rows, for prefetching
 _LOW_BITS = 0x0101010101010101
 
 
@@ -38,22 +37,23 @@ def _window(fit: Fit, cut: Any) -> tuple[int, int]:
 
 
 @helper
-def mark_entries(fit: Fit, visit: Visit, start: int, stop: int) -> None:
+def mark_entries(fit: Fit, visit: Visit, scratch: Scratch, start: int, stop: int) -> None:
     """Mark the node's entries `start` to `stop` by their bin in the cut's column."""
     node, cut, bins = visit.node[0], visit.cut[0], fit.bins
-    binning, marks = bins.binnings[cut.column], fit.entries.marks[node.start :]
+    binning, node_marks = bins.binnings[cut.column], fit.entries.marks[node.start :]
     rows = fit.entries.rows[first_entry(fit.entries, node) :]
     by_level, missing_code = binning.is_categorical != 0, binning.n_bins
     low, high = (0, 0) if by_level else _window(fit, cut)
-    codes, step = code_address(bins, 0, cut.column), len(bins.binnings) * bins.code_size
-    for i in range(start, stop):
-        prefetch(codes + rows[min(i + _AHEAD, stop - 1)] * step)
-        code = read_code(codes + rows[i] * step, bins.code_size)
+    for first in range(start, stop, TILE_ENTRIES):
+        codes, marks = scratch.codes[0 : min(TILE_ENTRIES, stop - first)], node_marks[first:]
+        gather_codes(bins, cut.column, rows[first:], codes)
         if by_level:
-            marks[i] = visit.level_marks[code]
+            for i in range(len(codes)):
+                marks[i] = visit.level_marks[codes[i]]
         else:
-            mark = WINDOW * (code >= low) - (WINDOW - RIGHT) * (code > high)
-            marks[i] = mark + (MISSING - RIGHT) * (code == missing_code)
+            for i in range(len(codes)):
+                mark = WINDOW * (codes[i] >= low) - (WINDOW - RIGHT) * (codes[i] > high)
+                marks[i] = mark + (MISSING - RIGHT) * (codes[i] == missing_code)
 
 
 @inline
@@ -101,8 +101,9 @@ def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[flo
     source, places, keys = fit.bins.columns[cut.column], scratch.codes, scratch.keys
     rows = fit.entries.rows[first_entry(fit.entries, visit.node[0]) :]
     n_listed = _list_window(marks, places)
+    for i in range(n_listed):  # a loop this tight keeps many cache misses in flight
+        prefetch(source.address + rows[places[i]] * source.stride)
     for i in range(n_listed):
-        prefetch(source.address + rows[places[min(i + _AHEAD, n_listed - 1)]] * source.stride)
         keys[i] = ordered_key(read_value(source, rows[places[i]]))
     rank_keys(scratch, n_listed, scratch.ranks)
     for i in range(n_listed):

@@ -146,10 +146,10 @@ def _draw_block(
             scratch.places[count] = stride
             n_dense, stride = n_dense + 1, stride + width
         count += 1
+    clear(scratch.block[0 : n_planes * stride])
     for p in range(n_planes if n_dense else 0):
-        cells = scratch.block[p * stride : (p + 1) * stride]
-        clear(cells)
-        add_entries(fit, node, visit.planes[p], 1, scratch, n_dense, cells)
+        cells = scratch.block[p * stride :]
+        add_entries(fit, node, visit.planes[p], 1, scratch, n_dense, cells, stride)
     return count, stride
 
 

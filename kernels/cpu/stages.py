@@ -41,14 +41,15 @@ def run_stage(
     if stage == LAY:
         lay_planes(fit, visit)
     elif stage == SUM:
+        scratch.window_planes[0] = visit.planes[extra]
         piece = scratch.window_planes[0]
-        piece.start, piece.stop, piece.word = start, stop, visit.planes[extra].word
+        piece.start, piece.stop = start, stop
         clear(table.cells)
         add_to_stored(fit, visit.node[0], piece, 1, scratch, table.cells)
     elif stage == SEARCH:
         search_turns(fit, visit, scratch, table.cells, start, stop)
     elif stage == MARK:
-        mark_entries(fit, visit, start, stop)
+        mark_entries(fit, visit, scratch, start, stop)
     elif stage == SETTLE:
         settle_split(fit, visit, scratch)
     elif stage == PARTITION:

@@ -1,6 +1,6 @@
 """Work that one thread does on whole nodes: a subtree depth-first, or a step for many nodes."""
 
-from gputree.kernels.cpu.histogram import add_cells, add_to_stored, clear, lay_planes, stored_plane
+from gputree.kernels.cpu.histogram import add_cells, add_to_stored, clear, lay_planes, stored_planes
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.partition import make_children, partition_entries
 from gputree.kernels.cpu.refine import mark_entries, settle_split
@@ -38,12 +38,12 @@ def _build(fit: Fit, visit: Visit, scratch: Scratch, own: Int64s, parent: Int64s
     """Build the node's histogram in `own` and take it out of `parent`. Either may be empty."""
     for p in range(visit.totals[0].n_planes):
         plane = visit.planes[p]
-        cells = stored_plane(fit.bins, own if len(own) else parent, plane)
+        cells = stored_planes(fit, own if len(own) else parent, plane)
         if len(own):
             clear(cells)
         add_to_stored(fit, visit.node[0], plane, 1 if len(own) else -1, scratch, cells)
         if len(own) and len(parent):
-            add_cells(cells, -1, stored_plane(fit.bins, parent, plane))
+            add_cells(cells, -1, stored_planes(fit, parent, plane))
 
 
 @inline
@@ -79,7 +79,7 @@ def grow_batch(fit: Fit, batch: Batch, visit: Visit, scratch: Scratch, descends:
                 _build(fit, visit, scratch, histogram, histogram[0:0])
             search_turns(fit, visit, scratch, histogram, 0, len(fit.bins.binnings))
             if visit.cut[0].merit >= 0:
-                mark_entries(fit, visit, 0, node.n_rows)
+                mark_entries(fit, visit, scratch, 0, node.n_rows)
                 settle_split(fit, visit, scratch)
         batch.level_starts[index] = batch.counts[1]
         for i in range(node.n_levels):

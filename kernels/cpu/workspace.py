@@ -7,12 +7,14 @@ import numpy as np
 from gputree.kernels.layout import Cuts, Nodes
 from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
 
-TILE_ENTRIES = 2048  # words are quantised this many at a time
+TILE_ENTRIES = 2040  # words are quantised this many at a time; a count fits in 11 bits
 BLOCK_COLUMNS = 64  # a histogram is built this many columns at a time, to stay in the cache
 
 # One word of the entries `start` to `stop` of a node, summed by bin: a class's weight, say.
 PLANE = np.dtype(
     [(name, np.int64) for name in ("start", "stop", "word", "slot", "total")]
+    # How many planes are built when this one is: in regression, amounts go with the weights.
+    + [("n_built", np.int64)]
     # What lies outside the window, during refinement.
     + [(name, np.int64) for name in ("below", "above", "missing")]
 )
@@ -69,7 +71,8 @@ class Scratch(Struct):
     level_ranks: Int64s
     arranged: Int64s
 
-    tile: Int64s
+    tile: Int64s  # (2, TILE_ENTRIES)
+    paired: Int64s  # two planes of a block in one
     window_planes: Planes
     drawn: Int32s  # a block of columns
     places: Int64s  # where each has its bins in `block`, or -1

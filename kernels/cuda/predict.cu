@@ -12,12 +12,10 @@ extern "C" __global__ void route_rows(ARGUMENT Router router, ARGUMENT Journey j
     const i64 row = thread_number();
     if (row >= journey.answers.size) return;
     i64 place = 0;
-    for (Step step = router.steps[0]; step.link >> LINK_SHIFT != place; step = router.steps[place]) {
+    for (Step step = router.steps[0]; step.link != place; step = router.steps[place]) {
         const double value = read_value(journey.columns[step.column], row);
-        const bool missing_right = step.link & MISSING_RIGHT;
-        const bool is_right = step.link & BY_CATEGORY ? is_listed(router, place, value) != missing_right
-            : value > step.threshold || (value != value && missing_right);
-        place = (step.link >> LINK_SHIFT) + is_right;
+        place = step.link
+            + (step.sign == 0 ? is_listed(router, place, value) : value * step.sign >= router.bounds[place]);
     }
     const int leaf = router.nodes[place];
     journey.answers[row] = journey.outcomes.size ? journey.outcomes[leaf] : leaf;

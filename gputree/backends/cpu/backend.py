@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_on_host
 from gputree.backends.cpu.large import LargeNodes
-from gputree.backends.cpu.memory import aligned_words, new_visit
+from gputree.backends.cpu.memory import aligned_words, new_visit, unbacked
 from gputree.backends.cpu.tasks import Runner, Task
 from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
-from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
+from gputree.kernels.cpu.binning import AHEAD, TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
 from gputree.kernels.cpu.stages import FINISH_BATCH, SEARCH_BATCH
@@ -55,7 +55,7 @@ class CpuBackend:
         survey = Survey(columns, self._weights, *findings)
 
         def bin_span(_: int, span: tuple[int, int]) -> None:
-            tile = Tile(np.empty(TILE_ROWS), np.empty(TILE_ROWS, np.int32))
+            tile = Tile(np.empty(TILE_ROWS), np.empty(2 * TILE_ROWS, np.int32))
             bin_rows(self._bins, survey, tile, *span)
 
         share = -(-n_rows // (4 * self._threads.count)) if self._threads.count > 1 else n_rows
@@ -65,7 +65,7 @@ class CpuBackend:
     def start(self, rule: Rule) -> None:
         n_entries, values = self._problem.weights.n_active, to_host(self._problem.target.values)
         entries = Entries(
-            rows=np.empty(2 * n_entries, np.int32),
+            rows=np.empty(2 * n_entries + AHEAD, np.int32),
             targets=np.empty(0 if rule.n_classes else 2 * n_entries),
             weights=np.empty(0 if self._problem.weights.is_uniform else 2 * n_entries),
             labels=values if rule.n_classes else np.empty(0, np.int32),
@@ -133,12 +133,12 @@ class CpuBackend:
         if thread not in self._stacks:
             n_slots = (self._small_rows // large.min_stored_rows).bit_length()
             self._stacks[thread] = aligned_words(n_slots * large.histogram_size)
-        nodes = np.empty(2 * n_rows if advance else len(roots), NODE)
+        nodes = unbacked(2 * n_rows if advance else len(roots), NODE)
         nodes[: len(roots)] = roots
         batch = Batch(
             nodes=nodes,
-            level_starts=np.zeros(len(nodes), np.int64),
-            levels=np.empty(2 * n_rows if len(visit.levels) else 0),
+            level_starts=unbacked(len(nodes), np.int64),
+            levels=unbacked(2 * n_rows if len(visit.levels) else 0, np.float64),
             counts=np.array([len(roots), 0]),
             stack=np.empty(3 * (len(roots) + n_rows.bit_length() + 1), np.int32),
             inherited=inherited,
@@ -152,5 +152,4 @@ class CpuBackend:
         if advance:
             advance(roots)
         n_nodes, n_levels = batch.counts
-        kept = nodes[:n_nodes], batch.level_starts[:n_nodes], batch.levels[:n_levels]
-        return Grown(places, *(array.copy() for array in kept))
+        return Grown(places, nodes[:n_nodes], batch.level_starts[:n_nodes], batch.levels[:n_levels])

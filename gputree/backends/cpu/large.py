@@ -96,28 +96,31 @@ class LargeNodes:
                 self._histograms[_name(large)] = histogram
         self._run([Task(visit, LAY) for visit in smaller])
         for visit, own, remainder in zip(smaller, self._build(smaller), remainders, strict=True):
-            for slot in _planes(visit)["slot"]:
-                self._plane(remainder, slot)[:] -= self._plane(own, slot)
+            for plane in _planes(visit):
+                self._cells(remainder, plane)[:] -= self._cells(own, plane)
             if _n_rows(visit) >= self._min_kept_rows:
                 self._histograms[_name(visit.node)] = own
 
-    def _tile_rows(self, visits: list[Visit], passes: int = 1) -> int:
-        share = -(-sum(map(_n_rows, visits)) * passes // (2 * self._threads.count))
+    def _tile_rows(self, visits: list[Visit]) -> int:
+        share = -(-sum(map(_n_rows, visits)) // (2 * self._threads.count))
         return max(min(share, _MOST_UPDATES_PER_TASK // self._n_columns), self.min_stored_rows // 8)
 
     def _tiles(self, visits: list[Visit]) -> list[tuple[Visit, tuple[int, int]]]:
         longest = self._tile_rows(visits)
         return [(visit, span) for visit in visits for span in spans(0, _n_rows(visit), longest)]
 
-    def _plane(self, histogram: Words, slot: int) -> Words:
-        return histogram.reshape(-1, len(self._fit.bins.edges))[slot]
+    def _cells(self, histogram: Words, plane: Records) -> Words:
+        size = len(self._fit.bins.edges)
+        return histogram[plane["slot"] * size : (plane["slot"] + plane["n_built"]) * size]
 
     def _build(self, visits: list[Visit]) -> list[Words]:
         histograms = [aligned_words(self.histogram_size) for _ in visits]
         tasks, merges, longest = [], [], self._tile_rows(visits)
         for visit, histogram in zip(visits, histograms, strict=True):
             for p, plane in enumerate(_planes(visit)):
-                cells = whole = self._plane(histogram, plane["slot"])
+                if not plane["n_built"]:
+                    continue
+                cells = whole = self._cells(histogram, plane)
                 for start, stop in spans(int(plane["start"]), int(plane["stop"]), longest):
                     if start > plane["start"]:
                         cells = aligned_words(len(whole))

@@ -1,23 +1,39 @@
 """Allocate what the CPU kernels work in."""
 
+import mmap
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from gputree.backends.protocol import Records
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, PLANE, TILE_ENTRIES, TOTALS, Scratch, Visit
 from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Fit, plane_count
+from gputree.kernels.struct import address_of
 
 _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
 _MOST_BLOCK_CELLS = 1 << 21  # where classes are so many that one column needs more
 _CACHE_LINE = 64
+_HUGE_PAGE = 1 << 21
+
+
+def unbacked(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised array of which little may be used.
+
+    NumPy asks for huge pages for a long array, and then the first touch would cost two megabytes.
+    """
+    size = count * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGE:
+        return aligned_words(-(-size // 8)).view(np.uint8)[:size].view(dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
 def aligned_words(count: int) -> NDArray[np.int64]:
     """Uninitialised words that start on a cache line, as each load of eight then does."""
     words = np.empty(count + LANES, np.int64)
-    skip = -words.ctypes.data % _CACHE_LINE // 8
+    skip = -address_of(words) % _CACHE_LINE // 8
     return words[skip : skip + count]
 
 
@@ -41,33 +57,20 @@ def new_scratch(fit: Fit, cancelled: NDArray[np.uint8]) -> Scratch:
     n_entries = (len(fit.entries.marks) + 2 * LANES) & -LANES
     n_cuts = max(n_entries, widest, 1 << EXHAUSTIVE_LEVELS) + LANES
     n_block = min(max(plane_count(fit.rule) * widest, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
-    return Scratch(
-        cancelled=cancelled,
-        has_words=np.zeros(1, np.uint8),
-        words=aligned_words(3 * n_entries),
-        codes=np.empty(n_entries, np.int32),
-        keys=aligned_words(n_entries),
-        ranks=aligned_words(n_entries),
-        sort_keys=aligned_words(2 * n_entries),
-        sort_places=np.empty(2 * n_entries, np.int32),
-        sort_ranges=np.empty(3 * n_entries, np.int32),
-        buckets=np.empty((1 << BUCKET_BITS) + 1, np.int32),
-        sums=aligned_words(n_cuts),
-        left_weight=aligned_words(n_cuts),
-        left_amount=aligned_words(n_cuts),
-        left_count=aligned_words(n_cuts),
-        left_terms=aligned_words(n_cuts).view(np.float64),
-        right_terms=aligned_words(n_cuts).view(np.float64),
-        level_groups=np.empty(n_cuts, np.int32),
-        level_weights=aligned_words(n_cuts),
-        level_order=np.empty(n_cuts, np.int32),
-        level_ranks=aligned_words(n_cuts),
-        arranged=aligned_words(n_cuts),
-        tile=aligned_words(TILE_ENTRIES),
-        window_planes=np.empty(plane_count(fit.rule), PLANE),
-        drawn=np.empty(BLOCK_COLUMNS, np.int32),
-        places=np.empty(BLOCK_COLUMNS, np.int64),
-        block_columns=np.empty(BLOCK_COLUMNS, np.int32),
-        block_offsets=np.empty(BLOCK_COLUMNS, np.int32),
-        block=aligned_words(n_block),
-    )
+    lengths = [
+        ("has_words", 1),
+        ("codes keys ranks", n_entries),
+        ("sort_keys sort_places", 2 * n_entries),
+        ("words sort_ranges", 3 * n_entries),
+        ("buckets", (1 << BUCKET_BITS) + 1),
+        ("sums left_weight left_amount left_count left_terms right_terms", n_cuts),
+        ("level_groups level_weights level_order level_ranks arranged", n_cuts),
+        ("tile", 2 * TILE_ENTRIES),
+        ("paired", _BLOCK_CELLS),
+        ("window_planes", plane_count(fit.rule)),
+        ("drawn places block_columns block_offsets", BLOCK_COLUMNS),
+        ("block", n_block),
+    ]
+    items = Scratch.item_types()
+    arrays = {name: unbacked(n, items[name]) for names, n in lengths for name in names.split()}
+    return Scratch(cancelled=cancelled, **arrays)

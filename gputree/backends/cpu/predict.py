@@ -8,6 +8,7 @@ from gputree.backends.threads import Threads, spans, thread_count
 from gputree.data.features import Features
 from gputree.kernels.cpu.predict import BLOCK_ROWS, Block, route_rows
 from gputree.kernels.layout import Journey, Router
+from gputree.kernels.struct import address_of
 
 _MOST_STEPS_PER_TASK = 1 << 26  # short enough for Ctrl-C
 
@@ -17,8 +18,8 @@ def route(
 ) -> NDArray[np.int64]:
     """The outcome of each row's leaf."""
     n_rows, blocks = features.n_rows, features.blocks
-    stride = blocks[0].values.strides[1] if len(blocks) == 1 else 0
-    journey = Journey(column_table(blocks), stride, outcomes, np.empty(n_rows, np.int64))
+    matrix = (address_of(blocks[0].values), *blocks[0].values.strides) if len(blocks) == 1 else ()
+    journey = Journey(column_table(blocks), outcomes, np.empty(n_rows, np.int64), *matrix)
 
     def route_span(_: int, span: tuple[int, int]) -> None:
         _keep_alive = blocks  # if the caller is interrupted, this thread may still be reading

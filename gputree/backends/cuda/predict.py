@@ -16,9 +16,9 @@ from gputree.kernels.layout import Journey, Router
 def route(router: Router, features: Features, outcomes: NDArray[np.int64]) -> Any:
     """The outcome of each row's leaf, left on the card."""
     with features.blocks[0].values.device:
-        arrays = router.steps, router.level_starts, router.levels, router.nodes
+        arrays = router.steps, router.bounds, router.level_starts, router.levels, router.nodes
         answers = cupy.empty(features.n_rows, np.int64)
-        journey = Journey(upload(column_table(features.blocks)), 0, upload(outcomes), answers)
+        journey = Journey(upload(column_table(features.blocks)), upload(outcomes), answers)
         launch_threads(
             "route_rows", len(answers), Router(*map(upload, arrays), router.depth), journey
         )
