@@ -11,8 +11,8 @@ from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
 
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
 
-# How a column's values are stored. The first three are native and have no mask: the quick paths.
-FLOAT32, FLOAT64, UINT8, FLOATING, SIGNED, UNSIGNED = range(6)
+# How a column's values are stored. The first five are native and have no mask: the quick paths.
+FLOAT32, FLOAT64, UINT8, INT32, INT64, FLOATING, SIGNED, UNSIGNED = range(8)
 
 # An entry's mark says where the node's split sends it. WINDOW awaits refinement.
 LEFT, RIGHT, MISSING, WINDOW = range(4)
@@ -60,6 +60,7 @@ BINNING = record(
     offset=np.int64,  # of the column's first bin in `edges` and in a plane; a multiple of 8
     table_offset=np.int64,
     stray_offset=np.int64,
+    knee=np.float64,  # if positive, values beyond it are first squeezed like a logarithm
     origin=np.float64,  # a value's cell in the look-up table is (value - origin) * scale
     scale=np.float64,
     table_size=np.int32,

@@ -1,5 +1,7 @@
 """Bundles of arrays and numbers that a kernel takes as one argument, in either language."""
 
+import ctypes
+import struct
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
@@ -17,7 +19,11 @@ SPAN = np.dtype([("address", np.int64), ("length", np.int64)])
 
 def address_of(array: Any) -> int:
     """Where the first item of a NumPy or CuPy array lies."""
-    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+    if not isinstance(array, np.ndarray):
+        return int(array.data.ptr)
+    if array.flags.carray and array.dtype.names is None and array.size:  # three times as quick
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+    return array.ctypes.data
 
 
 @dataclass_transform(frozen_default=True)
@@ -35,16 +41,25 @@ class Struct:
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
-        values: list[Any] = []
+        words: list[Any] = []
+        own = vars(self)
         for name, item in self.item_types().items():
-            value = getattr(self, name)
-            if item is not None:
-                if value.dtype != item or value.ndim != 1 or not value.flags.c_contiguous:
-                    raise TypeError(f"{name} must be a contiguous vector of {item}.")
-                value = (address_of(value), len(value))
-            values.append(value.packed[0] if isinstance(value, Struct) else value)
-        packed = np.array([tuple(values)], self.layout())
-        vars(self).update(packed=packed, address=address_of(packed))
+            value = own[name]
+            if item is None:
+                words.append(value.packed.tobytes() if isinstance(value, Struct) else value)
+            elif value.dtype == item and value.ndim == 1 and value.flags.c_contiguous:
+                words += address_of(value), len(value)
+            else:
+                raise TypeError(f"{name} must be a contiguous vector of {item}.")
+        packed = np.frombuffer(bytearray(self._packer().pack(*words)), self.layout())
+        own.update(packed=packed, address=address_of(packed))
+
+    @classmethod
+    @cache
+    def _packer(cls) -> struct.Struct:
+        codes = {np.dtype(np.int64): "q", np.dtype(np.float64): "d", SPAN: "qq"}
+        fields = [cls.layout()[name] for name in cls.item_types()]
+        return struct.Struct("=" + "".join(codes.get(f, f"{f.itemsize}s") for f in fields))
 
     @classmethod
     @cache

@@ -108,10 +108,13 @@ class _Planner:
         table_sizes = np.minimum(_TABLE_CELLS_PER_BIN * n_bins, self._n_active // 4) + 1
         may_stray = (binnings["is_discrete"] != 0) & (len(self._rows) < self._n_active)
         n_strays = (4 * n_bins + _STRAY_SLOTS) * may_stray
-        binnings["offset"] = np.cumsum(widths) - widths
         binnings["table_size"], binnings["n_strays"] = table_sizes, n_strays
-        binnings["table_offset"] = np.cumsum(table_sizes + 1) - (table_sizes + 1)
-        binnings["stray_offset"] = np.cumsum(n_strays) - n_strays
+        for name, sizes in (
+            ("offset", widths),
+            ("table_offset", table_sizes + 1),
+            ("stray_offset", n_strays),
+        ):
+            binnings[name] = sizes.cumsum() - sizes
 
         edges = np.full(widths.sum(), np.inf)
         for column, offset in enumerate(binnings["offset"].tolist()):
@@ -124,6 +127,8 @@ class _Planner:
     def learn(self, strays: Floats) -> NDArray[np.int32]:
         """Take note of the strays, and return the columns that had any."""
         slots = np.flatnonzero(~np.isnan(strays))
+        if len(slots) == 0:
+            return slots.astype(np.int32)
         ends = self.binnings["stray_offset"] + self.binnings["n_strays"]
         columns, firsts = np.unique(np.searchsorted(ends, slots, "right"), return_index=True)
         for column, found in zip(

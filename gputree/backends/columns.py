@@ -14,6 +14,8 @@ from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
     FLOATING,
+    INT32,
+    INT64,
     SIGNED,
     UINT8,
     UNSIGNED,
@@ -21,7 +23,17 @@ from gputree.kernels.layout import (
 )
 from gputree.kernels.struct import address_of
 
-_PLAIN = {np.dtype(np.float32): FLOAT32, np.dtype(float): FLOAT64, np.dtype(np.uint8): UINT8}
+_PLAIN = {
+    np.dtype(kind): storage
+    for kind, storage in {
+        "f4": FLOAT32,
+        "f8": FLOAT64,
+        "u1": UINT8,
+        "?": UINT8,
+        "i4": INT32,
+        "i8": INT64,
+    }.items()
+}
 _BY_KIND = {"f": FLOATING, "i": SIGNED, "u": UNSIGNED, "b": UNSIGNED}
 
 

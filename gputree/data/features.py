@@ -75,7 +75,8 @@ def as_matrix(given: Any) -> Array:
         )
     if matrix.shape[0] > MAX_ROWS or matrix.shape[1] > MAX_COLUMNS:
         raise ValueError(
-            f"X has shape {matrix.shape}; the limits are {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
+            f"X has shape {matrix.shape}; the limits are {MAX_ROWS:,} rows and "
+            f"{MAX_COLUMNS:,} columns."
         )
     if matrix.dtype.kind == "c":
         raise ValueError(

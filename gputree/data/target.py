@@ -111,7 +111,8 @@ def guess_task(given: Any, y: Array) -> tuple[str, str | None]:
         return "regression", None
     count = class_target(y).n_classes if high - low < _COUNTED_RANGE else len(np.unique(y))
     if count <= _MOST_GUESSED_CLASSES:
-        note = f"y holds {count} whole numbers, taken as classes. If they are amounts, pass task='regression'."
+        note = f"y holds {count} whole numbers, taken as classes. For amounts, pass "
+        note += "task='regression'."
         return "classification", note if count > 2 else None
     if low in (0, 1) and high - low + 1 == count:
         raise ValueError(

@@ -17,9 +17,13 @@ from gputree.growth.cart import Settings
 Check = Callable[[Any], bool]
 
 
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
 def _whole(low: int, high: float = math.inf) -> Check:
     return lambda value: (
-        isinstance(value, Integral) and type(value) is not bool and low <= int(value) <= high
+        isinstance(value, Integral) and not _is_flag(value) and low <= int(value) <= high
     )
 
 
@@ -77,7 +81,7 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
     ),
     "verbose": (
         "'auto', True or False",
-        [_one_of("auto"), _whole(0), lambda value: isinstance(value, bool | np.bool_)],
+        [_one_of("auto"), _whole(0), _is_flag],
     ),
 }
 

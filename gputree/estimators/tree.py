@@ -115,8 +115,12 @@ class _DecisionTree(BaseEstimator):
         return tags
 
     def _check_columns(self, X: Any, matrix: Array, reset: bool) -> None:
-        named = X if hasattr(X, "columns") else matrix
-        validate_data(self, named, skip_check_array=True, reset=reset)
+        is_plain = X is matrix and not hasattr(self, "feature_names_in_")
+        if is_plain and (reset or matrix.shape[1] == self.n_features_in_):
+            self.n_features_in_: int = matrix.shape[1]  # scikit-learn's check would take longer
+        else:
+            named = X if hasattr(X, "columns") else matrix
+            validate_data(self, named, skip_check_array=True, reset=reset)
 
     def _route(self, X: Any, outcomes: NDArray[Any] | None) -> Array:
         matrix = as_matrix(adopt(X))

@@ -1,6 +1,7 @@
 """Make a smaller tree by turning subtrees into leaves."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +20,14 @@ def keep_splits(tree: Tree, splits: Ints) -> Tree:
     width = max(tree.n_labels, 1)
     keys = numbers[owners_of(tree.tally_starts)] * width + tree.tally_labels
     merged, firsts, into = np.unique(keys, return_index=True, return_inverse=True)
-    weights = np.bincount(into, tree.tally_weights)
+    weights: Any = np.bincount(into, tree.tally_weights)
     means, variances = tree.tally_means, tree.tally_variances
     if not tree.n_labels:
         shares, unit = tree.tally_weights / weights[into], tree.target_unit
         offsets = means / unit - means[firsts][into] / unit
         shifts = np.bincount(into, shares * offsets)
-        variances = np.bincount(into, shares * (variances + (offsets - shifts[into]) ** 2))
+        spreads = shares * (variances + (offsets - shifts[into]) ** 2)
+        variances = np.bincount(into, spreads).astype(float)
         means = means[firsts] + shifts * unit
 
     return replace(

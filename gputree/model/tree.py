@@ -195,7 +195,7 @@ class Tree:
 def starts_of(counts: NDArray[Any]) -> NDArray[np.int64]:
     """Where each of some lists starts when they are laid end to end, and where the last ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
+    counts.cumsum(out=starts[1:])
     return starts
 
 

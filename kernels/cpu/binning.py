@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import int32, int64
 
 from gputree.kernels.cpu.columns import read_run
 from gputree.kernels.cpu.draws import mix
@@ -26,8 +27,8 @@ class Tile(Struct):
 def read_code(where: int, code_size: int) -> int:
     """The bin code at an address."""
     if code_size == 1:
-        return np.int64(peek(where, np.uint8))
-    return np.int64(peek(where, np.uint16)) if code_size == 2 else np.int64(peek(where, np.int32))
+        return int64(peek(where, np.uint8))
+    return int64(peek(where, np.uint16)) if code_size == 2 else int64(peek(where, np.int32))
 
 
 @inline
@@ -60,11 +61,18 @@ def is_range(bins: Bins, binning: Any, code: int) -> bool:
 
 
 @inline
+def squeeze(value: float, knee: float) -> float:
+    """Like asinh(value / knee), from the bits of a float. It spreads a long-tailed column out."""
+    distance = float(float_bits(abs(value) + knee) - float_bits(knee))
+    return distance if value > 0 else -distance
+
+
+@inline
 def table_cell(value: float, origin: float, scale: float, last_cell: float) -> int:
     """A value's cell in the look-up table. It never falls as the value rises."""
     place = (value - origin) * scale
     place = place if place > 0 else 0.0
-    return np.int32(place if place < last_cell else last_cell)
+    return int32(place if place < last_cell else last_cell)
 
 
 @helper
@@ -72,9 +80,13 @@ def _bin_tile(bins: Bins, binning: Any, values: Float64s, codes: Int32s) -> bool
     """Returns true if each value is known to be an edge, so that none is missing or a stray."""
     edges, table = bins.edges[binning.offset :], bins.table[binning.table_offset :]
     origin, scale, last_cell = binning.origin, binning.scale, float(binning.table_size - 1)
-    cells = codes[TILE_ROWS:]
-    for i in range(len(values)):
-        cells[i] = table_cell(values[i], origin, scale, last_cell)
+    cells, knee = codes[TILE_ROWS:], binning.knee
+    if knee > 0:
+        for i in range(len(values)):
+            cells[i] = table_cell(squeeze(values[i], knee), origin, scale, last_cell)
+    else:
+        for i in range(len(values)):
+            cells[i] = table_cell(values[i], origin, scale, last_cell)
     if binning.is_discrete:  # most such columns have a cell for each value
         for i in range(len(values)):
             code = codes[i] = table[cells[i]]

@@ -37,9 +37,9 @@ def _list_levels(visit: Visit, scratch: Scratch, groups: Groups) -> int:
     weights, n_levels = scratch.level_weights, 0
     for p in range(visit.totals[0].n_weight_planes):
         sums = plane_sums(groups, p, scratch)
-        for group in range(groups.count + 1):
+        for group in range(groups.size + 1):
             weights[group] = sums[group] + (weights[group] if p else 0)
-    for group in range(groups.count + 1):
+    for group in range(groups.size + 1):
         scratch.level_groups[n_levels], weights[n_levels] = group, weights[group]
         n_levels += weights[group] > 0
     return n_levels
@@ -150,7 +150,7 @@ def search_categories(
         least = LEAST_MERIT * impurity
 
     n_classes = totals.n_weight_planes
-    n_named = n_levels - (scratch.level_groups[n_levels - 1] == groups.count)
+    n_named = n_levels - (scratch.level_groups[n_levels - 1] == groups.size)
     every_subset = n_classes > 2 and n_named <= EXHAUSTIVE_LEVELS
     p = -1
     for _ in range(min(n_classes, ORDERING_CLASSES) if n_classes > 2 and not every_subset else 1):

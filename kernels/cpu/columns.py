@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import bits_float, float_bits, peek
@@ -11,6 +12,7 @@ from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
     FLOATING,
+    INT32,
     MISSING_KEY,
     SIGNED,
     UINT8,
@@ -59,12 +61,12 @@ def _read_any(column: Any, row: int) -> float:
     if size == 8 and not column.is_swapped:
         bits = peek(where, np.int64)
     elif size == 4 and not column.is_swapped:
-        bits = np.int64(peek(where, np.uint32))
+        bits = int64(peek(where, np.uint32))
     else:
         bits = 0
         for byte in range(size):
             place = size - 1 - byte if column.is_swapped else byte
-            bits |= np.int64(peek(where + byte, np.uint8)) << (8 * place)
+            bits |= int64(peek(where + byte, np.uint8)) << (8 * place)
     if column.storage == FLOATING:
         if size == 8:
             return bits_float(bits)
@@ -76,16 +78,22 @@ def _read_any(column: Any, row: int) -> float:
 
 @inline
 def read_plain(where: int, storage: int) -> float:
-    """The value at an address, for a storage up to `UINT8`."""
+    """The value at an address, for a storage before `FLOATING`."""
     if storage == FLOAT32:
         return np.float64(peek(where, np.float32))
-    return peek(where, np.float64) if storage == FLOAT64 else np.float64(peek(where, np.uint8))
+    if storage == FLOAT64:
+        return peek(where, np.float64)
+    if storage == UINT8:
+        return np.float64(peek(where, np.uint8))
+    return (
+        np.float64(peek(where, np.int32)) if storage == INT32 else np.float64(peek(where, np.int64))
+    )
 
 
 @inline
 def read_value(column: Any, row: int) -> float:
     """A row's value, or NaN if it is missing."""
-    if column.storage > UINT8:
+    if column.storage >= FLOATING:
         return _read_any(column, row)
     return read_plain(column.address + row * column.stride, column.storage)
 
@@ -105,8 +113,8 @@ def read_run(column: Any, first: int, values: Float64s) -> None:
         _read_plain_run(column, first, FLOAT32, values)
     elif column.storage == FLOAT64:
         _read_plain_run(column, first, FLOAT64, values)
-    elif column.storage == UINT8:
-        _read_plain_run(column, first, UINT8, values)
+    elif column.storage < FLOATING:
+        _read_plain_run(column, first, column.storage, values)
     else:
         for i in range(len(values)):
             values[i] = _read_any(column, first + i)

@@ -1,6 +1,7 @@
 """Random choices as pure functions of a node's key, so that no order of work can change them."""
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import bit_length
@@ -16,7 +17,7 @@ def mix(key: int, counter: int) -> int:
     state = np.uint64(key) + np.uint64(counter + 1) * _GOLDEN
     state = (state ^ (state >> np.uint64(30))) * _FIRST
     state = (state ^ (state >> np.uint64(27))) * _SECOND
-    return np.int64((state ^ (state >> np.uint64(31))) >> np.uint64(1))
+    return int64((state ^ (state >> np.uint64(31))) >> np.uint64(1))
 
 
 @helper

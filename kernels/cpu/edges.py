@@ -1,14 +1,16 @@
 """Choose bin edges from a sample and lay them out. This runs on the host for every backend."""
 
 import math
+from typing import Any
 
-from gputree.kernels.cpu.binning import table_cell
+from gputree.kernels.cpu.binning import squeeze, table_cell
 from gputree.kernels.cpu.columns import key_value, ordered_key
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.layout import Binnings, Bins
-from gputree.kernels.struct import Float64s, Struct
+from gputree.kernels.struct import Float64s, Int32s, Struct
 
 _HEAVY_BINS = 4  # a value that would fill this many bins gets one of its own
+_TINY = 1e-300  # a smaller edge is there only to give zero a bin of its own
 
 
 class EdgeChoice(Struct):
@@ -116,26 +118,43 @@ def choose_edges(choice: EdgeChoice) -> None:
         binning.n_bins = count
 
 
+@helper
+def _fill_table(binning: Any, edges: Float64s, knee: float, table: Int32s) -> int:
+    """Lay the table over the finite edges, and return how many cells hold an edge."""
+    low, high, closest = math.inf, -math.inf, math.inf
+    for b in range(len(edges)):
+        if abs(edges[b]) < math.inf:
+            edge = squeeze(edges[b], knee) if knee else edges[b]
+            low, high, closest = min(low, edge), edge, min(closest, edge - high)
+    if high > low and (high - low) / closest < binning.table_size - 2:
+        binning.table_size = int((high - low) / closest) + 3  # enough to part all edges
+    scale = (binning.table_size - 1) / (high - low)
+    binning.origin, binning.scale = (low, scale) if 0 < scale < math.inf else (0.0, 0.0)
+    binning.knee, filled, n_cells = knee, 0, 0
+    for b in range(len(edges)):
+        edge = squeeze(edges[b], knee) if knee else edges[b]
+        cell = table_cell(edge, binning.origin, binning.scale, float(binning.table_size - 1))
+        n_cells += cell >= filled
+        while filled <= cell:
+            table[filled], filled = b, filled + 1
+    for cell in range(filled, binning.table_size + 1):
+        table[cell] = len(edges)
+    return n_cells
+
+
 @kernel
 def index_edges(bins: Bins) -> None:
     """Fill in `is_range` and the look-up tables, given the edges and their offsets."""
     for c in range(len(bins.binnings)):
-        binning = bins.binnings[c]
-        edges, table = bins.edges[binning.offset :], bins.table[binning.table_offset :]
-        low, high, closest = math.inf, -math.inf, math.inf
-        for b in range(binning.n_bins):
-            if abs(edges[b]) < math.inf:
-                low, high, closest = min(low, edges[b]), edges[b], min(closest, edges[b] - high)
-            if not binning.is_discrete and (b == 0 or edges[b - 1] < _just_below(edges[b])):
+        binning, knee = bins.binnings[c], math.inf
+        edges = bins.edges[binning.offset : binning.offset + binning.n_bins]
+        for b in range(len(edges)):
+            is_single = b > 0 and edges[b - 1] == _just_below(edges[b])
+            if not (binning.is_discrete or is_single):
                 bins.is_range[(binning.offset + b) >> 3] |= 1 << (b & 7)
-        if (high - low) / closest < binning.table_size - 2 and high > low:
-            binning.table_size = int((high - low) / closest) + 3  # enough to part all edges
-        scale = (binning.table_size - 1) / (high - low)
-        binning.origin, binning.scale = (low, scale) if 0 < scale < math.inf else (0.0, 0.0)
-        b, last_cell = 0, float(binning.table_size - 1)
-        for cell in range(binning.table_size + 1):
-            while b < binning.n_bins:
-                if table_cell(edges[b], binning.origin, binning.scale, last_cell) >= cell:
-                    break
-                b += 1
-            table[cell] = b
+            knee = min(knee, abs(edges[b])) if abs(edges[b]) > _TINY else knee
+        table = bins.table[binning.table_offset :]
+        n_even = _fill_table(binning, edges, 0.0, table)
+        is_crowded = 4 * n_even < 3 * min(len(edges), binning.table_size) and knee < math.inf
+        if is_crowded and _fill_table(binning, edges, knee, table) < n_even:
+            _fill_table(binning, edges, 0.0, table)

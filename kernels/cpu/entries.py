@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.columns import power_of_two
 from gputree.kernels.cpu.jit import helper, inline, kernel
@@ -132,15 +133,15 @@ def fill_words(fit: Fit, node: Any, word: int, start: int, stop: int, words: Int
     else:
         scale = power_of_two(-node.weight_exponent)
         for i in range(n):
-            words[i] = max(np.int64(np.rint(weights[i] * scale)), 1)
+            words[i] = max(int64(np.rint(weights[i] * scale)), 1)
     if word == AMOUNT:
         centre, scale = node.centre, power_of_two(fit.rule.target_bits - node.target_exponent)
         if fit.rule.has_fractions:
             for i in range(n):
-                words[i] = np.int64(np.rint((targets[i] - centre) * scale * words[i]))
+                words[i] = int64(np.rint((targets[i] - centre) * scale * words[i]))
         else:  # quantise first, so that a whole weight equals its copies
             for i in range(n):
-                words[i] *= np.int64(np.rint((targets[i] - centre) * scale))
+                words[i] *= int64(np.rint((targets[i] - centre) * scale))
 
 
 @inline
@@ -148,7 +149,7 @@ def _add_limbs(total: tuple[int, int], term: float, copies: int) -> tuple[int, i
     """Add a term of at most 1 to a sum kept as two integers, which holds 60 bits of it."""
     high = np.rint(term * _LIMB)
     low = np.rint((term * _LIMB - high) * _LIMB)
-    return total[0] + np.int64(high) * copies, total[1] + np.int64(low) * copies
+    return total[0] + int64(high) * copies, total[1] + int64(low) * copies
 
 
 @inline
@@ -173,7 +174,7 @@ def moments(fit: Fit, start: int, stop: int, unit_exponent: int) -> tuple[float,
     zeroth = first = second = (0, 0)
     for i in range(start, stop):
         given = weights[i] if len(weights) else 1.0
-        share, copies = (given * weight_scale, 1) if has_fractions else (1.0, np.int64(given))
+        share, copies = (given * weight_scale, 1) if has_fractions else (1.0, int64(given))
         distance = (targets[i] - centre) * scale if len(targets) else 0.0
         zeroth = _add_limbs(zeroth, share, copies)
         first = _add_limbs(first, share * distance, copies)

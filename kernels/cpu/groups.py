@@ -13,20 +13,22 @@ from gputree.kernels.cpu.entries import fill_words, first_entry
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES, flag_bits, lane_numbers, load, spread, store
 from gputree.kernels.cpu.machine import prefetch
-from gputree.kernels.cpu.ranking import rank_keys
+from gputree.kernels.cpu.ranking import rank_codes, rank_keys
 from gputree.kernels.cpu.workspace import Planes, Scratch, Visit
 from gputree.kernels.layout import MISSING_KEY, RAW_SEARCH_BINS, WEIGHT, Fit
 from gputree.kernels.struct import Int64s
 
+_FEW_PAIRS = 400  # comparing all pairs of so few entries is quicker than a bit for each code
+
 
 class Groups(NamedTuple):
-    """Where a column's sums are. `count` leaves out the group of missing values."""
+    """Where a column's sums are. `size` leaves out the group of missing values."""
 
     planes: Planes
     cells: Int64s  # from the column's first bin in the first plane
     stride: int  # between planes; 0 if the groups are ranks
     is_stored: bool  # planes lie at their slots rather than in their order
-    count: int
+    size: int
 
 
 @inline
@@ -41,10 +43,10 @@ def plane_sums(groups: Groups, p: int, scratch: Scratch) -> Int64s:
     plane, sums = groups.planes[p], scratch.sums
     if groups.stride:
         return groups.cells[(plane.slot if groups.is_stored else p) * groups.stride :]
-    for i in range(0, groups.count + 1, LANES):
+    for i in range(0, groups.size + 1, LANES):
         store(sums, i, spread(0))
     if plane.below | plane.above | plane.missing:
-        sums[0], sums[groups.count - 1], sums[groups.count] = (
+        sums[0], sums[groups.size - 1], sums[groups.size] = (
             plane.below,
             plane.above,
             plane.missing,
@@ -61,7 +63,7 @@ def occupied_bits(groups: Groups, visit: Visit, scratch: Scratch, first: int) ->
     weight = spread(0)
     for p in range(visit.totals[0].n_weight_planes):
         weight = weight | load(plane_sums(groups, p, scratch), first)
-    return flag_bits((weight > 0) & (lane_numbers() < groups.count - first))
+    return flag_bits((weight > 0) & (lane_numbers() < groups.size - first))
 
 
 @inline
@@ -89,8 +91,13 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
     for i in range(n):
         keys[i] = codes[i]
         n_missing += codes[i] == missing_code
-    n_distinct = 0 if is_raw else rank_keys(scratch, n, scratch.ranks)
+    is_dense = not is_raw and n * n > _FEW_PAIRS + missing_code // 8 and 256 * n > missing_code
+    if is_dense:
+        n_distinct = rank_codes(scratch, n, missing_code + 1)
+    else:
+        n_distinct = 0 if is_raw else rank_keys(scratch, n, scratch.ranks)
     n_occupied = n_distinct - (n_missing > 0)
+    count = n_occupied if is_dense else n - n_missing
     if not binning.is_discrete and n_occupied <= RAW_SEARCH_BINS and n_occupied < n - n_missing:
         source, rows = bins.columns[column], fit.entries.rows[first_entry(fit.entries, node) :]
         for i in range(n):
@@ -100,8 +107,8 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
             else:
                 value = bins.edges[binning.offset + codes[i]]
                 keys[i] = MISSING_KEY if codes[i] == missing_code else ordered_key(value)
-        n_distinct = rank_keys(scratch, n, scratch.ranks)
-    return n - n_missing if n_distinct > 1 else 0
+        n_distinct, count = rank_keys(scratch, n, scratch.ranks), n - n_missing
+    return count if n_distinct > 1 else 0
 
 
 @helper
@@ -115,10 +122,10 @@ def scan_in_order(
         for p in range(totals.n_planes):
             plane: Any = groups.planes[p]
             sums = plane_sums(groups, p, scratch)
-            missing = sums[groups.count]
+            missing = sums[groups.size]
             missing_weight += missing if plane.word == WEIGHT else 0
-            add_plane(fit.rule, scratch, plane, sums, groups.count, side * missing, p)
-        gain, place = best_cut(fit.rule, visit, scratch, groups.count, side * missing_weight)
+            add_plane(fit.rule, scratch, plane, sums, groups.size, side * missing, p)
+        gain, place = best_cut(fit.rule, visit, scratch, groups.size, side * missing_weight)
         if gain > best_gain or (gain == best_gain and place < best_place):
             best_gain, best_place, missing_left = gain, place, side == 1
         if missing_weight == 0:

@@ -63,7 +63,7 @@ class _LinkOnlyCompiler(Compiler):
 
 
 class _Helper(CPUDispatcher):
-    def __init__(self, function: Any, **options: bool) -> None:
+    def __init__(self, function: Any, **options: Any) -> None:
         options = _OPTIONS | {"no_cpython_wrapper": True} | options
         super().__init__(function, targetoptions=options, pipeline_class=_LinkOnlyCompiler)
 

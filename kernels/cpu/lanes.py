@@ -96,7 +96,7 @@ def load(_: Any, span: Any, index: Any) -> Any:
     lanes = _LanesType(span.item)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pointer = item_pointer(context, builder, span, *args, count=LANES)
+        pointer = item_pointer(context, builder, span, args[0], args[1], count=LANES)
         vector = context.get_value_type(lanes).as_pointer()
         return builder.load(builder.bitcast(pointer, vector), align=8)
 
@@ -108,7 +108,7 @@ def store(_: Any, span: Any, index: Any, lanes: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        pointer = item_pointer(context, builder, span, *args[:2], count=LANES)
+        pointer = item_pointer(context, builder, span, args[0], args[1], count=LANES)
         builder.store(args[2], builder.bitcast(pointer, args[2].type.as_pointer()), align=8)
 
     return types.void(span, types.int64, _LanesType(span.item)), emit

@@ -23,7 +23,9 @@ def address(_: Any, span: Any, index: Any) -> Any:
     """Where `span[index]` lies."""
 
     def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.ptrtoint(item_pointer(context, builder, span, *args, count=0), WORD)
+        return builder.ptrtoint(
+            item_pointer(context, builder, span, args[0], args[1], count=0), WORD
+        )
 
     return types.int64(span, types.int64), emit
 

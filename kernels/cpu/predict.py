@@ -8,7 +8,7 @@ import numpy as np
 from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import peek, prefetch
-from gputree.kernels.layout import FLOAT32, FLOAT64, UINT8, Journey, Router
+from gputree.kernels.layout import FLOAT32, FLOAT64, FLOATING, Journey, Router
 from gputree.kernels.struct import Int64s, Struct
 
 BLOCK_ROWS = 64
@@ -87,8 +87,8 @@ def route_rows(router: Router, journey: Journey, block: Block, start: int, stop:
             _route_block(router, journey, block, first, count, FLOAT32)
         elif storage == FLOAT64:
             _route_block(router, journey, block, first, count, FLOAT64)
-        elif storage == UINT8:
-            _route_block(router, journey, block, first, count, UINT8)
+        elif 0 <= storage < FLOATING:
+            _route_block(router, journey, block, first, count, storage)
         else:
             _route_block(router, journey, block, first, count, _ANY_COLUMNS)
         for i in range(count):

@@ -1,6 +1,7 @@
 """Rank keys without comparing them in branches: buckets first, then counting."""
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES, load, spread, store, where
@@ -53,8 +54,8 @@ def _rank_many(scratch: Scratch, n: int, ranks: Int64s) -> int:
 
         base, width = np.uint64(low), np.uint64(high) - np.uint64(low)
         bits = min(bit_length(count) - 2, BUCKET_BITS)
-        shift = np.uint64(max(bit_length(np.int64(width >> np.uint64(1))) + 1 - bits, 0))
-        n_buckets = np.int64(width >> shift) + 1
+        shift = np.uint64(max(bit_length(int64(width >> np.uint64(1))) + 1 - bits, 0))
+        n_buckets = int64(width >> shift) + 1
         for bucket in range(n_buckets):
             buckets[bucket] = 0
         for i in range(count):
@@ -74,6 +75,28 @@ def _rank_many(scratch: Scratch, n: int, ranks: Int64s) -> int:
             place = there + buckets[target]
             buckets[target] += 1
             scratch.sort_keys[place], scratch.sort_places[place] = keys[i], places[i]
+    return n_distinct
+
+
+@inline
+def rank_codes(scratch: Scratch, n: int, n_codes: int) -> int:
+    """For each of the first `n` codes, how many distinct ones are smaller, through a bit for each.
+
+    Returns how many are distinct.
+    """
+    n_words, codes = (n_codes + 63) >> 6, scratch.codes
+    occupied, earlier = scratch.left_weight, scratch.left_count  # free between scans
+    for word in range(0, n_words, LANES):
+        store(occupied, word, spread(0))
+    for i in range(n):
+        occupied[codes[i] >> 6] |= 1 << (codes[i] & 63)
+    n_distinct = 0
+    for word in range(n_words):
+        earlier[word] = n_distinct
+        n_distinct += count_ones(occupied[word])
+    for i in range(n):
+        word, lower = codes[i] >> 6, (1 << (codes[i] & 63)) - 1
+        scratch.ranks[i] = earlier[word] + count_ones(occupied[word] & lower)
     return n_distinct
 
 

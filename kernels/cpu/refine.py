@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.binning import gather_codes, is_range
 from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
@@ -31,7 +32,7 @@ def _window(fit: Fit, cut: Any) -> tuple[int, int]:
     """The first and last bin to refine: those beside the cut that may hold several values."""
     binning = fit.bins.binnings[cut.column]
     if cut.high_bin == binning.n_bins:  # the missing values against the rest
-        return cut.low_bin + 1, np.int64(cut.low_bin)
+        return cut.low_bin + 1, int64(cut.low_bin)
     low = cut.low_bin + (not is_range(fit.bins, binning, cut.low_bin))
     return low, cut.high_bin - (not is_range(fit.bins, binning, cut.high_bin))
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.categories import is_better, search_categories
 from gputree.kernels.cpu.columns import power_of_two
@@ -19,7 +20,7 @@ from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, 
 from gputree.kernels.layout import AMOUNT, GINI, LEAF, RAW_SEARCH_BINS, SUM_BITS, WEIGHT, Fit, Rule
 from gputree.kernels.struct import Int64s
 
-_BINS_PER_ROW = 6  # with more bins than this for each row, ranking the rows is quicker
+_BINS_PER_ROW = 3  # with more bins than this for each row, ranking the rows is quicker
 _EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
 
 
@@ -72,7 +73,7 @@ def _survey_bins(
 ) -> tuple[bool, bool]:
     """Whether any bin is occupied, and whether so few are that raw values must be searched."""
     n_occupied = ranges = 0
-    for first in range(0, groups.count, LANES):
+    for first in range(0, groups.size, LANES):
         bits = occupied_bits(groups, visit, scratch, first)
         n_occupied += count_ones(bits)
         if n_occupied > RAW_SEARCH_BINS:
@@ -87,7 +88,7 @@ def _bins_around(
 ) -> tuple[int, int]:
     """The occupied bins on each side of a cut."""
     if groups.stride:
-        for first in range((place + 1) & -LANES, groups.count, LANES):
+        for first in range((place + 1) & -LANES, groups.size, LANES):
             later = occupied_bits(groups, visit, scratch, first) & (-1 << max(place + 1 - first, 0))
             if later:
                 return place, first + trailing_zeros(later)
@@ -108,7 +109,7 @@ def _search_column(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, col
             return
     if is_raw or not groups.stride:
         groups = by_rank(visit.planes, scratch, rank_entries(fit, visit, scratch, column, is_raw))
-        if groups.count == 0:
+        if groups.size == 0:
             return
     if binning.is_categorical:
         search_categories(fit, visit, scratch, groups, column)
@@ -188,7 +189,7 @@ def search_turns(
                 cells, step = histogram[binning.offset :], len(fit.bins.edges)
             else:
                 cells, step = scratch.block[max(place, 0) :], stride * (place >= 0)
-            groups = Groups(visit.planes, cells, step, is_stored, np.int64(binning.n_bins))
+            groups = Groups(visit.planes, cells, step, is_stored, int64(binning.n_bins))
             _search_column(fit, visit, scratch, groups, column)
             if visit.cut[0].merit >= enough or scratch.cancelled[0]:
                 return

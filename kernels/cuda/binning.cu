@@ -11,23 +11,27 @@ __device__ bool is_range(const Bins& bins, const Binning& binning, int code) {
 }
 
 __device__ int find_bin(const Bins& bins, const Binning& binning, double value) {
-    const double place = (value - binning.origin) * binning.scale;
+    const double knee = binning.knee;
+    const double distance = __double_as_longlong(fabs(value) + knee) - __double_as_longlong(knee);
+    const double squeezed = knee > 0 ? (value > 0 ? distance : -distance) : value;
+    const double place = (squeezed - binning.origin) * binning.scale;
     const int cell = place > 0 ? (int)least<double>(place, binning.table_size - 1) : 0;
     int low = bins.table[binning.table_offset + cell];
     int high = bins.table[binning.table_offset + cell + 1];
     while (low < high) {
         const int middle = low + (high - low) / 2;
-        if (value > bins.edges[binning.offset + middle]) low = middle + 1;
-        else high = middle;
+        if (value > bins.edges[binning.offset + middle])
+            low = middle + 1;
+        else
+            high = middle;
     }
     return low;
 }
 
 // A thread keeps to one column, so its description stays in registers, and neighbouring threads
 // take neighbouring columns. `n_abreast` rows are under way at once.
-extern "C" __global__ void bin_rows(
-    ARGUMENT Bins bins, ARGUMENT Survey survey, i64 start, i64 stop, i64 n_abreast)
-{
+extern "C" __global__ void bin_rows(ARGUMENT Bins bins, ARGUMENT Survey survey, i64 start, i64 stop,
+                                    i64 n_abreast) {
     const i64 offset = thread_number() / survey.columns.size;
     if (offset >= n_abreast) return;
     const int column = survey.columns[thread_number() % survey.columns.size];
@@ -41,17 +45,21 @@ extern "C" __global__ void bin_rows(
             has_missing = true;
         } else {
             code = find_bin(bins, binning, value);
-            const bool is_stray = binning.n_strays
-                && (code == binning.n_bins || value != bins.edges[binning.offset + code]);
+            const bool is_stray = binning.n_strays && (code == binning.n_bins ||
+                                                       value != bins.edges[binning.offset + code]);
             if (is_stray && (survey.weights.size == 0 || survey.weights[row] > 0)) {
-                const i64 slot = mix(__double_as_longlong(value), binning.n_bins) % binning.n_strays;
+                const i64 slot =
+                    mix(__double_as_longlong(value), binning.n_bins) % binning.n_strays;
                 survey.strays[binning.stray_offset + slot] = value;
             }
         }
         const i64 cell = row * bins.binnings.size + column;
-        if (bins.code_size == 1) bins.codes[cell] = code;
-        else if (bins.code_size == 2) bins.codes.as<unsigned short>()[cell] = code;
-        else bins.codes.as<int>()[cell] = code;
+        if (bins.code_size == 1)
+            bins.codes[cell] = code;
+        else if (bins.code_size == 2)
+            bins.codes.as<unsigned short>()[cell] = code;
+        else
+            bins.codes.as<int>()[cell] = code;
     }
     if (has_missing) survey.has_missing[column] = 1;
 }

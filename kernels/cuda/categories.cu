@@ -64,7 +64,8 @@ __device__ Choice scan_ordered_levels(const Scanner<Team, Source>& scanner, int 
     }
     sort_pairs(team, keys, work.level_order, levels.count);
     scanner.for_sums([&](const Plane& plane, i64 total) {
-        scanner.add_in_order(plane, total, levels.count - 1, 0, [&](int i) { return work.sums[work.level_order[i]]; });
+        scanner.add_in_order(plane, total, levels.count - 1, 0,
+                             [&](int i) { return work.sums[work.level_order[i]]; });
     });
     return best_cut(team, scanner.fit, scanner.node, work, levels.totals, levels.count - 1, 0);
 }
@@ -84,7 +85,8 @@ __device__ Choice scan_subsets(const Scanner<Team, Source>& scanner, const Level
             for (int i = team.rank(); i < n_cuts; i += team.size()) {
                 i64 left = 0;
                 for (int level = 0; level < levels.count; ++level)
-                    if ((subset_at(first + i) >> level) & 1) left += work.sums[work.level_groups[level]];
+                    if ((subset_at(first + i) >> level) & 1)
+                        left += work.sums[work.level_groups[level]];
                 add_plane(scanner.fit.rule, work, plane, i, left, total);
             }
         });
@@ -97,10 +99,8 @@ __device__ Choice scan_subsets(const Scanner<Team, Source>& scanner, const Level
 
 // Offer the column's best subset. If it displaces `best`, write each occupied group's mark.
 template <class Team, class Source>
-__device__ bool search_categories(
-    const Scanner<Team, Source>& scanner, const State& state, Offer offer, Offer& best,
-    Span<unsigned char> level_marks)
-{
+__device__ bool search_categories(const Scanner<Team, Source>& scanner, const State& state,
+                                  Offer offer, Offer& best, Span<unsigned char> level_marks) {
     const Team team = scanner.team;
     const Work& work = scanner.work;
     const Rule& rule = scanner.fit.rule;
@@ -109,8 +109,10 @@ __device__ bool search_categories(
     if (levels.count < 2) return false;
     double chance = 0, bar = NO_GAIN;
     if (scanner.fit.bins.binnings[offer.column].n_bins > CHANCE_LEVELS) {
-        const double impurity = rule.n_classes ? levels.totals.class_impurity(rule)
-            : moments(rule, state, node.target_exponent).variance * power_of_two(2 * rule.target_bits) * levels.totals.weight;
+        const double impurity = rule.n_classes
+                                    ? levels.totals.class_impurity(rule)
+                                    : moments(rule, state, node.target_exponent).variance *
+                                          power_of_two(2 * rule.target_bits) * levels.totals.weight;
         const double freedom = (double)(levels.count - 1) / (node.n_rows - 1);
         chance = chance_gain(rule.criterion, impurity, levels.totals.weight, freedom);
         bar = LEAST_MERIT * impurity;
@@ -126,15 +128,19 @@ __device__ bool search_categories(
     bool has_won = false;
     for (int attempt = 0; attempt < n_tries; ++attempt) {
         if (has_many && !every_subset) next_heaviest(scanner, slot, slot_weight);
-        const Choice choice = every_subset ? scan_subsets(scanner, levels) : scan_ordered_levels(scanner, slot);
+        const Choice choice =
+            every_subset ? scan_subsets(scanner, levels) : scan_ordered_levels(scanner, slot);
         offer.gain = choice.gain(rule, levels.totals), offer.merit = offer.gain - chance;
         if (!(offer.merit > bar && is_better(offer, best))) continue;
         for (int i = team.rank(); i < levels.count; i += team.size()) {
-            const bool is_left = every_subset ? (subset_at(choice.place) >> i) & 1 : i <= choice.place;
-            level_marks[every_subset ? work.level_groups[i] : work.level_order[i]] = is_left ? LEFT : RIGHT;
+            const bool is_left =
+                every_subset ? (subset_at(choice.place) >> i) & 1 : i <= choice.place;
+            level_marks[every_subset ? work.level_groups[i] : work.level_order[i]] =
+                is_left ? LEFT : RIGHT;
         }
         team.sync();
-        offer.missing_left = has_missing ? level_marks[scanner.source.count] == LEFT : choice.is_left_heavier;
+        offer.missing_left =
+            has_missing ? level_marks[scanner.source.count] == LEFT : choice.is_left_heavier;
         best = offer, has_won = true;
     }
     return has_won;

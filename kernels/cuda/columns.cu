@@ -44,7 +44,8 @@ __device__ double read_value(const Column& column, i64 row) {
         for (int byte = 0; byte < size; ++byte)
             bits |= (u64)((Bytes)where)[byte] << 8 * (column.is_swapped ? size - 1 - byte : byte);
     }
-    if (column.storage == SIGNED) return (double)((i64)(bits << (64 - 8 * size)) >> (64 - 8 * size));
+    if (column.storage == SIGNED || column.storage == INT32 || column.storage == INT64)
+        return (double)((i64)(bits << (64 - 8 * size)) >> (64 - 8 * size));
     if (column.storage == UNSIGNED || column.storage == UINT8) return (double)bits;
     if (size == 8) return __longlong_as_double(bits);
     return size == 4 ? narrow_float(bits, 8, 23) : narrow_float(bits, 5, 10);

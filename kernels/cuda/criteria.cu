@@ -66,7 +66,8 @@ struct Totals {
 };
 
 // Add to cut `i` a plane that has `left` of its `total` on the left.
-__device__ void add_plane(const Rule& rule, const Work& work, const Plane& plane, int i, i64 left, i64 total) {
+__device__ void add_plane(const Rule& rule, const Work& work, const Plane& plane, int i, i64 left,
+                          i64 total) {
     if (plane.word == AMOUNT) work.left_amount()[i] = left;
     if (plane.word == COUNT) work.left_count[i] = left;
     if (plane.word != WEIGHT) return;
@@ -74,7 +75,8 @@ __device__ void add_plane(const Rule& rule, const Work& work, const Plane& plane
     work.left_weight[i] = is_first ? left : left + work.left_weight[i];
     if (!rule.n_classes) return;
     work.left_terms[i] = with_class(rule.criterion, is_first ? 0 : work.left_terms[i], left);
-    work.right_terms[i] = with_class(rule.criterion, is_first ? 0 : work.right_terms[i], total - left);
+    work.right_terms[i] =
+        with_class(rule.criterion, is_first ? 0 : work.right_terms[i], total - left);
 }
 
 __device__ double score_cut(const Rule& rule, const Work& work, const Totals& totals, int i) {
@@ -99,22 +101,20 @@ struct Choice {
     __device__ double gain(const Rule& rule, const Totals& totals) const {
         if (score == -infinite()) return NO_GAIN;
         const double gain = rule.criterion == SQUARED_ERROR ? score / totals.weight
-            : rule.criterion == ENTROPY ? score / ENTROPY_STEPS * totals.weight
-            : score - totals.base(rule);
+                            : rule.criterion == ENTROPY     ? score / ENTROPY_STEPS * totals.weight
+                                                            : score - totals.base(rule);
         return most(0.0, gain);
     }
 };
 
 // The first best cut that the rule allows. A thread reads only the cuts that it wrote.
 template <class Team>
-__device__ Choice best_cut(
-    Team team, const Fit& fit, const Node& node, const Work& work, const Totals& totals,
-    int n_cuts, i64 carried)
-{
+__device__ Choice best_cut(Team team, const Fit& fit, const Node& node, const Work& work,
+                           const Totals& totals, int n_cuts, i64 carried) {
     const Rule& rule = fit.rule;
     const double share = ceil(rule.min_weight_leaf * power_of_two(-node.weight_exponent));
-    const i64 min_weight = most<i64>(
-        least(share, power_of_two(SUM_BITS)), fit.entries.weights.size ? 1 : rule.min_samples_leaf);
+    const i64 min_weight = most<i64>(least(share, power_of_two(SUM_BITS)),
+                                     fit.entries.weights.size ? 1 : rule.min_samples_leaf);
     Choice own;
     for (int i = team.rank(); i < n_cuts; i += team.size()) {
         const i64 left = work.left_weight[i], right = totals.weight - left;

@@ -27,7 +27,8 @@ __device__ i64 entry_word(const Fit& fit, const Node& node, int word, int i) {
     const i64 entry = first_entry(fit.entries, node) + i;
     i64 weight = 1;
     if (word != COUNT && fit.entries.weights.size)
-        weight = most<i64>(rint(fit.entries.weights[entry] * power_of_two(-node.weight_exponent)), 1);
+        weight =
+            most<i64>(rint(fit.entries.weights[entry] * power_of_two(-node.weight_exponent)), 1);
     if (word != AMOUNT) return weight;
     const double scale = power_of_two(fit.rule.target_bits - node.target_exponent);
     const double distance = (fit.entries.targets[entry] - node.centre) * scale;
@@ -43,7 +44,8 @@ extern "C" __global__ void find_extremes(ARGUMENT Fit fit, ARGUMENT Frontier fro
     const i64 first = first_entry(entries, frontier.nodes[tile.owner]);
     u64 highest = 0, not_lowest = 0, heaviest = 0;
     for (int i = tile.start + warp.rank(); i < tile.stop; i += WARP) {
-        const u64 key = ordered_key(entries.targets.size ? entries.targets[first + i] : 0) ^ SIGN_BIT;
+        const u64 key =
+            ordered_key(entries.targets.size ? entries.targets[first + i] : 0) ^ SIGN_BIT;
         highest = most(highest, key), not_lowest = most(not_lowest, ~key);
         if (entries.weights.size)
             heaviest = most<u64>(heaviest, ordered_key(entries.weights[first + i]) ^ SIGN_BIT);
@@ -72,7 +74,8 @@ struct Scales {
         low = key_value(~state.not_lowest ^ SIGN_BIT), high = key_value(state.highest ^ SIGN_BIT);
         centre = least(most(0.0, low), high);
         target_exponent = exponent_above(most(high - centre, centre - low));
-        weight_exponent = rule.has_fractions ? exponent_above(key_value(state.heaviest ^ SIGN_BIT)) : 0;
+        weight_exponent =
+            rule.has_fractions ? exponent_above(key_value(state.heaviest ^ SIGN_BIT)) : 0;
     }
 };
 
@@ -80,7 +83,8 @@ struct Scales {
 __device__ bool rescale(const Fit& fit, Node& node, State& state) {
     const Scales scales(fit.rule, state);
     const bool is_root = node.depth == 0;
-    if (!fit.rule.n_classes && (is_root || scales.target_exponent <= node.target_exponent - SHRINK_BITS)) {
+    if (!fit.rule.n_classes &&
+        (is_root || scales.target_exponent <= node.target_exponent - SHRINK_BITS)) {
         node.centre = scales.centre, node.target_exponent = scales.target_exponent;
         state.is_rescaled = true;
     }

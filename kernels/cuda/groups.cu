@@ -8,7 +8,8 @@ struct BinSource {
     i64 plane_size;
 
     template <class Team>
-    __device__ void add(Team team, const Fit& fit, const Node& node, const Plane& plane, Span<i64> sums) const {
+    __device__ void add(Team team, const Fit& fit, const Node& node, const Plane& plane,
+                        Span<i64> sums) const {
         if (stored.size) {
             for (int i = team.rank(); i <= count; i += team.size())
                 sums[i] = stored[plane.slot * plane_size + i];
@@ -28,7 +29,8 @@ struct ItemSource {
     Span<i64> outside;  // if the items are a window: (planes, 3), as `Search.outside`
 
     template <class Team>
-    __device__ void add(Team team, const Fit& fit, const Node& node, const Plane& plane, Span<i64> sums) const {
+    __device__ void add(Team team, const Fit& fit, const Node& node, const Plane& plane,
+                        Span<i64> sums) const {
         if (outside.size && team.rank() == 0) {
             sums[0] = outside[3 * plane.slot + LEFT];
             sums[count - 1] = outside[3 * plane.slot + RIGHT];
@@ -65,9 +67,11 @@ struct Scanner {
         team.sync();
     }
 
-    // Add a plane to each cut, where cut `i` has `sum_at(0)` to `sum_at(i)` and `carry` on its left.
+    // Add a plane to each cut, where cut `i` has `sum_at(0)` to `sum_at(i)` and `carry` on its
+    // left.
     template <class SumAt>
-    __device__ void add_in_order(const Plane& plane, i64 total, int n_cuts, i64 carry, SumAt sum_at) const {
+    __device__ void add_in_order(const Plane& plane, i64 total, int n_cuts, i64 carry,
+                                 SumAt sum_at) const {
         for (int first = 0; first < n_cuts; first += team.size()) {
             const int i = first + team.rank();
             const i64 left = team.scan(i < n_cuts ? sum_at(i) : 0, carry);
@@ -95,7 +99,8 @@ __device__ Found scan_in_order(const Scanner<Team, Source>& scanner, i64& carrie
             const i64 missing = scanner.work.sums[count];
             if (plane.word == WEIGHT) missing_weight += missing;
             totals.add(rule, plane, total);
-            scanner.add_in_order(plane, total, count, side * missing, [&](int i) { return scanner.work.sums[i]; });
+            scanner.add_in_order(plane, total, count, side * missing,
+                                 [&](int i) { return scanner.work.sums[i]; });
         });
         carried = side * missing_weight;
         const Choice choice =

@@ -30,9 +30,8 @@ __device__ bool needs_building(const Frontier& frontier, const Building& buildin
 }
 
 // Grid: (nodes, parts of a histogram).
-extern "C" __global__ void clear_histograms(
-    ARGUMENT Frontier frontier, ARGUMENT Histograms store, ARGUMENT Building building)
-{
+extern "C" __global__ void clear_histograms(ARGUMENT Frontier frontier, ARGUMENT Histograms store,
+                                            ARGUMENT Building building) {
     if (!needs_building(frontier, building, blockIdx.x)) return;
     const Span<i64> cells = stored_histogram(store, building.slots[blockIdx.x]);
     for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < cells.size; i += gridDim.y * blockDim.x)
@@ -40,7 +39,8 @@ extern "C" __global__ void clear_histograms(
 }
 
 // Grid: (nodes, parts of a histogram). What remains of each parent's is the other child's.
-extern "C" __global__ void subtract_histograms(ARGUMENT Histograms store, ARGUMENT Building building) {
+extern "C" __global__ void subtract_histograms(ARGUMENT Histograms store,
+                                               ARGUMENT Building building) {
     const Span<i64> cells = stored_histogram(store, building.slots[blockIdx.x]);
     const Span<i64> parent = stored_histogram(store, building.parent_slots[blockIdx.x]);
     for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < cells.size; i += gridDim.y * blockDim.x)
@@ -50,9 +50,9 @@ extern "C" __global__ void subtract_histograms(ARGUMENT Histograms store, ARGUME
 // Grid: (tiles, groups of columns). A block sums each plane in shared memory and merges it once.
 // A warp takes a row and its lanes the columns, so loads are contiguous and atomics never collide
 // within a warp. Counts take one word a cell; other sums take two.
-extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS) build_histograms(
-    ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Histograms store, ARGUMENT Building building)
-{
+extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS)
+    build_histograms(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Histograms store,
+                     ARGUMENT Building building) {
     __shared__ unsigned tile_words[HISTOGRAM_WORDS];
     __shared__ int rows[HISTOGRAM_THREADS];
     __shared__ i64 amounts[HISTOGRAM_THREADS];
@@ -66,13 +66,16 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS) build_histograms
     for (int group = blockIdx.y; group + 1 < store.group_starts.size; group += gridDim.y) {
         const int first = store.group_starts[group], last = store.group_starts[group + 1];
         const int base = store.places[store.narrow[first]];
-        const int end = last < store.narrow.size ? store.places[store.narrow[last]] : store.plane_size;
+        const int end =
+            last < store.narrow.size ? store.places[store.narrow[last]] : store.plane_size;
         const int n_cells = end - base, column = store.narrow[least(first + lane, last - 1)];
         const int place = store.places[column] - base;
 
         for_planes(fit, node, tile.start, tile.stop, [&](const Plane& plane) {
-            const bool is_count = plane.word == COUNT || (plane.word == WEIGHT && !fit.entries.weights.size);
-            for (int i = threadIdx.x; i < (is_count ? 1 : 2) * n_cells; i += blockDim.x) words[i] = 0;
+            const bool is_count =
+                plane.word == COUNT || (plane.word == WEIGHT && !fit.entries.weights.size);
+            for (int i = threadIdx.x; i < (is_count ? 1 : 2) * n_cells; i += blockDim.x)
+                words[i] = 0;
             for (int start = plane.start; start < plane.stop; start += blockDim.x) {
                 const int count = least<int>(blockDim.x, plane.stop - start);
                 if ((int)threadIdx.x < count) {
@@ -84,15 +87,18 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS) build_histograms
 #pragma unroll 4
                     for (int i = threadIdx.x / WARP; i < count; i += blockDim.x / WARP) {
                         const int cell = place + read_code(fit.bins, rows[i], column);
-                        if (is_count) atomicAdd(&words[cell], 1u);
-                        else add_with_carry(&words[cell], &words[n_cells + cell], amounts[i]);
+                        if (is_count)
+                            atomicAdd(&words[cell], 1u);
+                        else
+                            add_with_carry(&words[cell], &words[n_cells + cell], amounts[i]);
                     }
                 }
                 __syncthreads();
             }
             for (int i = threadIdx.x; i < n_cells; i += blockDim.x) {
                 const u64 high = is_count ? 0 : words[n_cells + i];
-                add_to_global(histogram[plane.slot * store.plane_size + base + i], high << 32 | words[i]);
+                add_to_global(histogram[plane.slot * store.plane_size + base + i],
+                              high << 32 | words[i]);
             }
             __syncthreads();
         });

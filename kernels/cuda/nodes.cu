@@ -13,7 +13,8 @@ extern "C" __global__ void list_classes(ARGUMENT Fit fit, ARGUMENT Leaves leaves
 }
 
 // A thread for each node of `frontier`, which is one class of one leaf, after `sum_moments`.
-extern "C" __global__ void tally_leaves(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Leaves leaves) {
+extern "C" __global__ void tally_leaves(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                        ARGUMENT Leaves leaves) {
     const i64 i = thread_number();
     if (i >= frontier.nodes.size) return;
     leaves.tallies[i] = moments(fit.rule, frontier.states[i], fit.rule.target_exponent);

@@ -1,7 +1,8 @@
 // Move split nodes' entries to their children: count by tile, scan the counts, then scatter.
 
 // A warp for each tile.
-extern "C" __global__ void count_right(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Counts counts) {
+extern "C" __global__ void count_right(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                       ARGUMENT Counts counts) {
     const Warp warp;
     const Tile tile = node_tile(frontier, warp_number());
     if (tile.owner < 0) return;
@@ -13,13 +14,15 @@ extern "C" __global__ void count_right(ARGUMENT Fit fit, ARGUMENT Frontier front
 }
 
 // A warp for each tile, once `by_tile` holds running sums. The move is stable.
-extern "C" __global__ void partition_entries(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Counts counts) {
+extern "C" __global__ void partition_entries(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                             ARGUMENT Counts counts) {
     const Warp warp;
     const Tile tile = node_tile(frontier, warp_number());
     if (tile.owner < 0) return;
     const Entries& entries = fit.entries;
     const Node node = frontier.nodes[tile.owner];
-    const i64 source = first_entry(entries, node), target = node.start + (~node.depth & 1) * entries.marks.size;
+    const i64 source = first_entry(entries, node),
+              target = node.start + (~node.depth & 1) * entries.marks.size;
     i64 n_right = counts.by_tile[warp_number()] - counts.by_tile[frontier.tiles.starts[tile.owner]];
     for (int first = tile.start; first < tile.stop; first += WARP) {
         const int i = first + warp.rank();

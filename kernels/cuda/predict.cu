@@ -14,8 +14,8 @@ extern "C" __global__ void route_rows(ARGUMENT Router router, ARGUMENT Journey j
     i64 place = 0;
     for (Step step = router.steps[0]; step.link != place; step = router.steps[place]) {
         const double value = read_value(journey.columns[step.column], row);
-        place = step.link
-            + (step.sign == 0 ? is_listed(router, place, value) : value * step.sign >= router.bounds[place]);
+        place = step.link + (step.sign == 0 ? is_listed(router, place, value)
+                                            : value * step.sign >= router.bounds[place]);
     }
     const int leaf = router.nodes[place];
     journey.answers[row] = journey.outcomes.size ? journey.outcomes[leaf] : leaf;

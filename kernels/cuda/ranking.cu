@@ -11,7 +11,8 @@ __device__ i64 entry_key(const Fit& fit, const Node& node, int column, int i) {
     const Binning& binning = fit.bins.binnings[column];
     const int row = row_of(fit.entries, node, i), code = read_code(fit.bins, row, column);
     if (code == binning.n_bins) return MISSING_KEY;
-    if (is_range(fit.bins, binning, code)) return ordered_key(read_value(fit.bins.columns[column], row));
+    if (is_range(fit.bins, binning, code))
+        return ordered_key(read_value(fit.bins.columns[column], row));
     return ordered_key(fit.bins.edges[binning.offset + code]);
 }
 
@@ -24,7 +25,8 @@ __device__ int number_groups(Team team, const Items& items, int first, Opens ope
     for (int start = 0; start < items.keys.size; start += team.size()) {
         const int i = start + team.rank();
         const bool is_present = i < items.keys.size && items.keys[i] != MISSING_KEY;
-        const bool is_new = is_present && (i == 0 || (items.keys[i] != items.keys[i - 1] && opens(i)));
+        const bool is_new =
+            is_present && (i == 0 || (items.keys[i] != items.keys[i - 1] && opens(i)));
         const i64 number = team.scan(is_new, count);
         if (i < items.keys.size) items.groups[i] = number - is_present;
     }
@@ -36,17 +38,17 @@ __device__ int number_groups(Team team, const Items& items, int first, Opens ope
 template <class Team>
 __device__ int count_left(Team team, const Items& items, int place) {
     int count = 0;
-    for (int i = team.rank(); i < items.keys.size; i += team.size()) count += items.groups[i] <= place;
+    for (int i = team.rank(); i < items.keys.size; i += team.size())
+        count += items.groups[i] <= place;
     return team.reduce(count, Add());
 }
 
 // Offer the column's best cut. If it displaces `best`, refine it and call `mark(item, mark)` on
 // each item. Given `outside`, the items are instead the window of `offer`, which is only refined.
 template <class Team, class Mark>
-__device__ void search_items(
-    Team team, const Fit& fit, const Node& node, const State& state, const Work& work,
-    const Items& items, Span<i64> outside, Offer offer, Offer& best, Mark mark)
-{
+__device__ void search_items(Team team, const Fit& fit, const Node& node, const State& state,
+                             const Work& work, const Items& items, Span<i64> outside, Offer offer,
+                             Offer& best, Mark mark) {
     const int n_items = items.keys.size;
     const bool is_window = outside.size > 0;
     const Binning& binning = fit.bins.binnings[offer.column];
@@ -60,13 +62,15 @@ __device__ void search_items(
     int low = 0, high = is_window || binning.is_discrete ? binning.n_bins : -1;
     bool is_refining = is_window;
     while (true) {
-        source.count = is_window + number_groups(team, items, is_window, [&](int i) {
-            if (low == 0 && high == binning.n_bins) return true;
-            return high < 0 ? code(i) != code(i - 1) : code(i) >= low && code(i - 1) <= high;
-        });
+        source.count =
+            is_window + number_groups(team, items, is_window, [&](int i) {
+                if (low == 0 && high == binning.n_bins) return true;
+                return high < 0 ? code(i) != code(i - 1) : code(i) >= low && code(i - 1) <= high;
+            });
         if (binning.is_categorical) {
             if (!search_categories(scanner, state, offer, best, items.level_marks)) return;
-            for (int i = team.rank(); i < n_items; i += team.size()) mark(i, items.level_marks[items.groups[i]]);
+            for (int i = team.rank(); i < n_items; i += team.size())
+                mark(i, items.level_marks[items.groups[i]]);
             return;
         }
         if (high < 0 && source.count <= RAW_SEARCH_BINS) {
@@ -96,9 +100,8 @@ __device__ void search_items(
 }
 
 // A warp for each node of at most `WARP` entries, which it sorts for each column in turn.
-extern "C" __global__ void __launch_bounds__(SEARCH_WARPS * WARP, 3) search_small(
-    ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search)
-{
+extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
+    search_small(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search) {
     constexpr int ROOM = WARP + 8, WORDS = Work::HALF_WORDS * ROOM / 2;
     __shared__ i64 memory[SEARCH_WARPS][WORDS], keys[SEARCH_WARPS][WARP];
     __shared__ int places[SEARCH_WARPS][WARP], groups[SEARCH_WARPS][WARP];
@@ -109,24 +112,28 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS * WARP, 3) search_smal
     const Node node = frontier.nodes[number];
     const int own = threadIdx.x / WARP, lane = warp.rank(), n = node.n_rows;
     const Work work({memory[own], WORDS}, ROOM);
-    const Items items = {{keys[own], n}, {places[own], n}, {groups[own], n}, {level_marks[own], ROOM}};
+    const Items items = {
+        {keys[own], n}, {places[own], n}, {groups[own], n}, {level_marks[own], ROOM}};
 
     Offer best = no_offer();
     for (int turn = search.first_turn; turn < search.last_turn; ++turn) {
         const Offer offer = offer_at(fit, node, turn);
         if (offer.lateness && best.merit >= 0) break;
         warp.sync();
-        if (lane < n) items.keys[lane] = entry_key(fit, node, offer.column, lane), items.places[lane] = lane;
+        if (lane < n)
+            items.keys[lane] = entry_key(fit, node, offer.column, lane), items.places[lane] = lane;
         sort_pairs(warp, items.keys, items.places, n);
         if (items.keys[0] == items.keys[n - 1]) continue;
-        search_items(warp, fit, node, frontier.states[number], work, items, {}, offer, best,
+        search_items(
+            warp, fit, node, frontier.states[number], work, items, {}, offer, best,
             [&](int i, int mark) { fit.entries.marks[node.start + items.places[i]] = mark; });
     }
     if (lane == 0) search.best[number] = best;
 }
 
 __device__ Tile job_tile(const Frontier& frontier, const Sorting& sorting, i64 number) {
-    return find_tile(sorting.tiles, number, [&](int job) { return frontier.nodes[sorting.jobs[job].node].n_rows; });
+    return find_tile(sorting.tiles, number,
+                     [&](int job) { return frontier.nodes[sorting.jobs[job].node].n_rows; });
 }
 
 __device__ Offer job_offer(const Fit& fit, const Node& node, const Search& search, const Job& job) {
@@ -134,9 +141,8 @@ __device__ Offer job_offer(const Fit& fit, const Node& node, const Search& searc
 }
 
 // A warp for each tile of a job's node. Items land in any order, since they are sorted next.
-extern "C" __global__ void gather_items(
-    ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search, ARGUMENT Sorting sorting)
-{
+extern "C" __global__ void gather_items(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                        ARGUMENT Search search, ARGUMENT Sorting sorting) {
     const Warp warp;
     const Tile tile = job_tile(frontier, sorting, warp_number());
     if (tile.owner < 0) return;
@@ -162,13 +168,14 @@ extern "C" __global__ void gather_items(
 }
 
 // A block for each job, once `keys` and `places` are sorted.
-extern "C" __global__ void __launch_bounds__(MOST_SORTED_THREADS, 1) search_sorted(
-    ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search, ARGUMENT Sorting sorting)
-{
+extern "C" __global__ void __launch_bounds__(MOST_SORTED_THREADS, 1)
+    search_sorted(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search,
+                  ARGUMENT Sorting sorting) {
     __shared__ i64 slots[MOST_SORTED_THREADS / WARP];
     const Job job = sorting.jobs[blockIdx.x];
     const Node node = frontier.nodes[job.node];
-    const i64 room = job.n_items + SPARE_GROUPS, first_group = job.first_item + SPARE_GROUPS * (i64)blockIdx.x;
+    const i64 room = job.n_items + SPARE_GROUPS,
+              first_group = job.first_item + SPARE_GROUPS * (i64)blockIdx.x;
     const Span<i64> words = sorting.work.part(ITEM_WORDS * first_group, ITEM_WORDS * room);
     const Items items = {
         sorting.keys.part(job.first_item, job.n_items),
@@ -177,11 +184,13 @@ extern "C" __global__ void __launch_bounds__(MOST_SORTED_THREADS, 1) search_sort
         words.as<int>().part((Work::HALF_WORDS + 1) * room, room).as<unsigned char>(),
     };
     const i64 n_outside = search.outside.size / search.n_dense;
-    const Span<i64> outside = search.outside.part(job.node * n_outside, job.turn == WINDOW_TURN ? n_outside : 0);
+    const Span<i64> outside =
+        search.outside.part(job.node * n_outside, job.turn == WINDOW_TURN ? n_outside : 0);
 
     Offer best = no_offer();
-    search_items(Block{slots}, fit, node, frontier.states[job.node], Work(words, room), items, outside,
-        job_offer(fit, node, search, job), best, [&](int i, int mark) { sorting.marks[job.first_item + i] = mark; });
+    search_items(Block{slots}, fit, node, frontier.states[job.node], Work(words, room), items,
+                 outside, job_offer(fit, node, search, job), best,
+                 [&](int i, int mark) { sorting.marks[job.first_item + i] = mark; });
     best.source = blockIdx.x;
     if (threadIdx.x == 0) sorting.offers[blockIdx.x] = best;
 }
@@ -195,19 +204,20 @@ extern "C" __global__ void choose_jobs(ARGUMENT Search search, ARGUMENT Sorting 
     Offer best = search.best[node];
     best.source = -1;
     for (i64 i = first; i < sorting.jobs.size && sorting.jobs[i].node == node; ++i)
-        if (sorting.jobs[i].turn == WINDOW_TURN || is_better(sorting.offers[i], best)) best = sorting.offers[i];
+        if (sorting.jobs[i].turn == WINDOW_TURN || is_better(sorting.offers[i], best))
+            best = sorting.offers[i];
     search.best[node] = best;
 }
 
 // A warp for each tile, as in `gather_items`. The job that leads marks its node's entries.
-extern "C" __global__ void mark_items(
-    ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search, ARGUMENT Sorting sorting)
-{
+extern "C" __global__ void mark_items(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                      ARGUMENT Search search, ARGUMENT Sorting sorting) {
     const Tile tile = job_tile(frontier, sorting, warp_number());
     if (tile.owner < 0) return;
     const Job job = sorting.jobs[tile.owner];
     if (search.best[job.node].source != tile.owner) return;
     const i64 start = frontier.nodes[job.node].start;
     for (int i = tile.start + Warp().rank(); i < least(tile.stop, job.n_items); i += WARP)
-        fit.entries.marks[start + sorting.places[job.first_item + i]] = sorting.marks[job.first_item + i];
+        fit.entries.marks[start + sorting.places[job.first_item + i]] =
+            sorting.marks[job.first_item + i];
 }

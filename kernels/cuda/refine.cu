@@ -7,7 +7,8 @@ __device__ double midpoint(double low, double high) {
 
 // A warp for each tile of the dense nodes. It marks entries by their bin in the best offer's
 // column, counts those in the window, and sums the others for refinement.
-extern "C" __global__ void mark_entries(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search) {
+extern "C" __global__ void mark_entries(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                        ARGUMENT Search search) {
     const Warp warp;
     const Tile tile = node_tile(frontier, warp_number());
     if (tile.owner < 0 || tile.owner >= search.n_dense) return;
@@ -26,8 +27,11 @@ extern "C" __global__ void mark_entries(ARGUMENT Fit fit, ARGUMENT Frontier fron
     int n_inside = 0;
     for (int i = tile.start + warp.rank(); i < tile.stop; i += WARP) {
         const int code = read_code(fit.bins, row_of(fit.entries, node, i), best.column);
-        const int mark = binning.is_categorical ? levels_of(search, best.source)[code]
-            : code == binning.n_bins ? MISSING : code < low ? LEFT : code > high ? RIGHT : WINDOW;
+        const int mark = binning.is_categorical   ? levels_of(search, best.source)[code]
+                         : code == binning.n_bins ? MISSING
+                         : code < low             ? LEFT
+                         : code > high            ? RIGHT
+                                                  : WINDOW;
         marks[i] = mark, n_inside += mark == WINDOW;
     }
     if (!refines_low && !refines_high) return;
@@ -46,24 +50,29 @@ extern "C" __global__ void mark_entries(ARGUMENT Fit fit, ARGUMENT Frontier fron
 #pragma unroll
         for (int mark = 0; mark < 3; ++mark) {
             const i64 sum = warp.reduce(sums[mark], Add());
-            if (warp.rank() == 0) add_to_global(search.outside[first_cell + 3 * plane.slot + mark], sum);
+            if (warp.rank() == 0)
+                add_to_global(search.outside[first_cell + 3 * plane.slot + mark], sum);
         }
     });
 }
 
 // A thread for each node. One that is open but has no offer stays unsearched, so that the host
 // can have it draw more columns.
-extern "C" __global__ void settle_splits(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search) {
+extern "C" __global__ void settle_splits(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                         ARGUMENT Search search) {
     const i64 i = thread_number();
     if (i >= frontier.nodes.size) return;
     const Rule& rule = fit.rule;
     const Offer best = search.best[i];
     Node& node = frontier.nodes[i];
     node.column = frontier.states[i].is_open && best.merit < 0 ? UNSEARCHED : LEAF;
-    const double unit = power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent);
-    const double gain = best.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit;
+    const double unit =
+        power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent);
+    const double gain =
+        best.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit;
     if (best.merit < 0 || gain * GAIN_SLACK < rule.min_gain) return;
-    node.column = best.column, node.gain = gain, node.missing_left = best.missing_left, node.n_left = 0;
+    node.column = best.column, node.gain = gain, node.missing_left = best.missing_left,
+    node.n_left = 0;
     node.threshold = infinite(), node.margin = 0, node.saw_missing = false;
     if (best.high == best.high) {
         const double threshold = node.threshold = midpoint(best.low, best.high);
@@ -89,13 +98,16 @@ extern "C" __global__ void settle_marks(ARGUMENT Fit fit, ARGUMENT Frontier fron
 
 // A warp for each tile of nodes that split on categories. An entry that goes against the missing
 // values gives its node and code, and any other -1.
-extern "C" __global__ void list_categories(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Listing listing) {
+extern "C" __global__ void list_categories(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                           ARGUMENT Listing listing) {
     const Tile tile = node_tile(frontier, warp_number());
     if (tile.owner < 0) return;
     const Node node = frontier.nodes[tile.owner];
     for (int i = tile.start + Warp().rank(); i < tile.stop; i += WARP) {
-        const bool is_listed = (fit.entries.marks[node.start + i] == LEFT) != (node.missing_left != 0);
+        const bool is_listed =
+            (fit.entries.marks[node.start + i] == LEFT) != (node.missing_left != 0);
         const int code = read_code(fit.bins, row_of(fit.entries, node, i), node.column);
-        listing.found[listing.starts[tile.owner] + i] = is_listed ? (i64)tile.owner << 32 | code : -1;
+        listing.found[listing.starts[tile.owner] + i] =
+            is_listed ? (i64)tile.owner << 32 | code : -1;
     }
 }

@@ -40,6 +40,7 @@ _SCALARS: dict[Any, str] = {
         "u4": "unsigned",
         "i8": "i64",
         "u8": "u64",
+        "f4": "float",
         "f8": "double",
     }.items()
 }

@@ -1,13 +1,14 @@
 // Search the bins of nodes that are too large for one warp.
 
 // A thread for each node.
-extern "C" __global__ void open_nodes(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search) {
+extern "C" __global__ void open_nodes(ARGUMENT Fit fit, ARGUMENT Frontier frontier,
+                                      ARGUMENT Search search) {
     const i64 i = thread_number();
     if (i >= frontier.nodes.size) return;
     const Rule& rule = fit.rule;
     Node& node = frontier.nodes[i];
-    const bool may_split =
-        node.depth < rule.max_depth && node.n_rows >= most(rule.min_samples_split, 2 * rule.min_samples_leaf);
+    const bool may_split = node.depth < rule.max_depth &&
+                           node.n_rows >= most(rule.min_samples_split, 2 * rule.min_samples_leaf);
     frontier.states[i].is_open = may_split && !rescale(fit, node, frontier.states[i]);
     search.best[i] = no_offer();
 }
@@ -35,7 +36,8 @@ __device__ bool search_bins(const Scanner<Warp, BinSource>& scanner, Offer offer
         ++n_occupied, n_ranges += is_range(bins, binning, bin);
         if (bin > found.place) next = least(next, bin);
     }
-    if (warp.reduce(n_occupied, Add()) <= RAW_SEARCH_BINS && warp.reduce(n_ranges, Add())) return false;
+    if (warp.reduce(n_occupied, Add()) <= RAW_SEARCH_BINS && warp.reduce(n_ranges, Add()))
+        return false;
     offer.merit = offer.gain = found.gain, offer.missing_left = found.missing_left;
     offer.low_bin = found.place, offer.high_bin = warp.reduce(next, Least());
     if (offer.high_bin < binning.n_bins) {  // true values, unless refinement finds others
@@ -49,20 +51,22 @@ __device__ bool search_bins(const Scanner<Warp, BinSource>& scanner, Offer offer
 // Grid: (dense nodes, shares of their columns); where nodes are plenty, a block for each.
 // A warp takes a column at a time, and keeps its best offer. Without a stored histogram, it sums
 // the node's entries in shared memory.
-extern "C" __global__ void __launch_bounds__(SEARCH_WARPS * WARP, 3) search_dense(
-    ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search, ARGUMENT Histograms store)
-{
+extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
+    search_dense(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Search search,
+                 ARGUMENT Histograms store) {
     constexpr int WORDS = Work::HALF_WORDS * NARROW_CELLS / 2;
     __shared__ i64 memory[SEARCH_WARPS][WORDS];
     const Warp warp;
     const Work work({memory[threadIdx.x / WARP], WORDS}, NARROW_CELLS);
     const Node node = frontier.nodes[blockIdx.x];
     const State& state = frontier.states[blockIdx.x];
-    const int n_warps = gridDim.y * SEARCH_WARPS, own = blockIdx.y * SEARCH_WARPS + threadIdx.x / WARP;
+    const int n_warps = gridDim.y * SEARCH_WARPS,
+              own = blockIdx.y * SEARCH_WARPS + threadIdx.x / WARP;
     const int slot = search.slots[blockIdx.x], offer_number = blockIdx.x * n_warps + own;
 
     Offer best = no_offer();
-    for (int turn = search.first_turn + own; state.is_open && turn < search.last_turn; turn += n_warps) {
+    for (int turn = search.first_turn + own; state.is_open && turn < search.last_turn;
+         turn += n_warps) {
         const Offer offer = offer_at(fit, node, turn);
         const Binning& binning = fit.bins.binnings[offer.column];
         const int place = store.places[offer.column];
@@ -79,7 +83,8 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS * WARP, 3) search_dens
             else
                 is_done = search_bins(scanner, offer, best);
         }
-        if (!is_done && warp.rank() == 0) requests_of(search, blockIdx.x)[1 + turn - search.first_turn] = 1;
+        if (!is_done && warp.rank() == 0)
+            requests_of(search, blockIdx.x)[1 + turn - search.first_turn] = 1;
     }
     best.source = offer_number;
     if (warp.rank() == 0) search.offers[offer_number] = best;

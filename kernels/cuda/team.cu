@@ -3,12 +3,33 @@
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
-template <class T> __device__ T least(T a, T b) { return b < a ? b : a; }
-template <class T> __device__ T most(T a, T b) { return b > a ? b : a; }
+template <class T>
+__device__ T least(T a, T b) {
+    return b < a ? b : a;
+}
+template <class T>
+__device__ T most(T a, T b) {
+    return b > a ? b : a;
+}
 
-struct Add { template <class T> __device__ T operator()(T a, T b) const { return a + b; } };
-struct Least { template <class T> __device__ T operator()(T a, T b) const { return least(a, b); } };
-struct Most { template <class T> __device__ T operator()(T a, T b) const { return most(a, b); } };
+struct Add {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+        return a + b;
+    }
+};
+struct Least {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+        return least(a, b);
+    }
+};
+struct Most {
+    template <class T>
+    __device__ T operator()(T a, T b) const {
+        return most(a, b);
+    }
+};
 
 __device__ i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ i64 warp_number() { return thread_number() / WARP; }
@@ -119,7 +140,9 @@ __device__ void sort_pairs(Team team, Span<i64> keys, Span<int> tags, int count)
 }
 
 // A run of one owner's entries. `owner` is -1 past the last tile.
-struct Tile { int owner, start, stop; };
+struct Tile {
+    int owner, start, stop;
+};
 
 template <class RowsOf>
 __device__ Tile find_tile(const Tiles& tiles, i64 number, RowsOf rows_of) {

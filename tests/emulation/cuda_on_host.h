@@ -20,10 +20,13 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("shared_memory"), aligned(8)))
-#define CHECK_INDEX(index, size) \
-    if ((unsigned long long)(index) >= (unsigned long long)(size)) host::fail("index out of bounds")
+#define CHECK_INDEX(index, size)                                                              \
+    if ((unsigned long long)(index) >= (unsigned long long)(size)) host::fail("index out of " \
+                                                                              "bounds")
 
-struct Index { unsigned x, y; };
+struct Index {
+    unsigned x, y;
+};
 static Index threadIdx, blockIdx, blockDim, gridDim;
 extern char __start_shared_memory[], __stop_shared_memory[];
 
@@ -32,7 +35,12 @@ namespace host {
 enum Wait { READY, FOR_WARP, FOR_BLOCK, DONE };
 constexpr int MOST_THREADS = 1024, STACK_BYTES = 1 << 16;
 
-struct Fiber { jmp_buf state; Wait wait; unsigned exchanges; bool exists; };
+struct Fiber {
+    jmp_buf state;
+    Wait wait;
+    unsigned exchanges;
+    bool exists;
+};
 static Fiber fibers[MOST_THREADS];
 static jmp_buf scheduler;
 static std::function<void()> body;
@@ -101,7 +109,9 @@ void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<I
 template <class... Parameters>
 const char* launch(void (*kernel)(Parameters...), const unsigned* shape, void** arguments) {
     gridDim = {shape[0], shape[1]}, blockDim = {shape[2], 1}, fault = nullptr;
-    body = [=] { call(kernel, arguments, std::index_sequence_for<Parameters...>()); };
+    body = [=] {
+        call(kernel, arguments, std::index_sequence_for<Parameters...>());
+    };
     const bool is_backward = ++turn * 2654435761u >> 31;
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
         for (unsigned x = 0; x < gridDim.x && !fault; ++x) {
@@ -136,13 +146,16 @@ To bits_as(From from) {
 inline void __syncthreads() { host::wait(host::FOR_BLOCK); }
 inline void __syncwarp() { host::wait(host::FOR_WARP); }
 
-template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane) {
     return host::bits_as<T>(host::exchange(mask, value)[lane & 31]);
 }
-template <class T> T __shfl_xor_sync(unsigned mask, T value, int flip) {
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int flip) {
     return __shfl_sync(mask, value, (threadIdx.x & 31) ^ flip);
 }
-template <class T> T __shfl_up_sync(unsigned mask, T value, int step) {
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, int step) {
     const int lane = threadIdx.x & 31;
     return __shfl_sync(mask, value, lane < step ? lane : lane - step);
 }
@@ -153,8 +166,14 @@ inline unsigned __ballot_sync(unsigned mask, bool flag) {
     return bits;
 }
 
-template <class T> T atomicAdd(T* cell, T amount) { return std::exchange(*cell, *cell + amount); }
-template <class T> T atomicMax(T* cell, T value) { return std::exchange(*cell, value > *cell ? value : *cell); }
+template <class T>
+T atomicAdd(T* cell, T amount) {
+    return std::exchange(*cell, *cell + amount);
+}
+template <class T>
+T atomicMax(T* cell, T value) {
+    return std::exchange(*cell, value > *cell ? value : *cell);
+}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 inline long long __double_as_longlong(double value) { return host::bits_as<long long>(value); }

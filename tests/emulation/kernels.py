@@ -22,7 +22,7 @@ HEADER = Path(__file__).with_name("cuda_on_host.h")
 BUILDS = Path(__file__).with_name("__pycache__")
 # No contraction stands for --fmad=false.
 FLAGS = "-std=c++17 -O2 -shared -fPIC -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE"
-SIGNATURE = re.compile(r"__global__ void (?:__launch_bounds__\([^)]*\) )?(\w+)\(([^)]*)\)")
+SIGNATURE = re.compile(r"__global__ void\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(([^)]*)\)")
 STRUCTS = vars(layout) | vars(workspace)
 
 launches = Counter()

@@ -22,10 +22,12 @@ from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
 from gputree.kernels.cpu.stages import FINISH_BATCH, SEARCH_BATCH
 from gputree.kernels.cpu.subtree import Batch
 from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Rule, Survey
+from gputree.model.tree import starts_of
 
 SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
 LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
+_SHORT_WORK = 1 << 27  # rows x levels x columns x classes
 
 
 class CpuBackend:
@@ -50,7 +52,7 @@ class CpuBackend:
         n_rows, n_columns = self._problem.features.n_rows, len(self._columns)
         if len(self._codes) != n_rows * n_columns * edges.code_size:
             self._codes = np.empty(n_rows * n_columns * edges.code_size, np.uint8)
-        self._bins = Bins(self._columns, *edges[:4], self._codes, edges.code_size)
+        self._bins = Bins(columns=self._columns, codes=self._codes, **edges._asdict())
         findings = Findings.blank(edges)
         survey = Survey(columns, self._weights, *findings)
 
@@ -89,7 +91,7 @@ class CpuBackend:
             levels = visit.levels[: visit.node["n_levels"][0]]
             yield Grown(np.array([place]), visit.node, np.zeros(1, np.int64), levels)
         groups = [dealt[start:stop] for start, stop in self._deal(nodes[dealt])]
-        yield from self._threads.map(partial(self._grow, nodes, None), groups, is_long=True)
+        yield from self._threads.map(partial(self._grow, nodes, None), groups, self._is_long(nodes))
 
     def partition(self, parents: Records, children: Records) -> None:
         is_shared = self._is_shared(parents)
@@ -103,7 +105,7 @@ class CpuBackend:
     def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
         largest_first = list(np.argsort(-nodes["n_rows"])[:, None])
         task = partial(self._grow, nodes, advance)
-        return self._threads.map(task, largest_first, is_long=True)
+        return self._threads.map(task, largest_first, self._is_long(nodes))
 
     def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
         room = Leaves(leaves, starts, np.zeros(starts[-1], TALLY))
@@ -116,11 +118,17 @@ class CpuBackend:
     def _is_shared(self, nodes: Records) -> NDArray[np.bool_]:
         return nodes["n_rows"] > min(self._small_rows, LEAST_SHARED_VALUES // len(self._columns))
 
+    def _is_long(self, nodes: Records) -> bool:
+        """Whether even a chain below these nodes might take a second."""
+        n_rows, n_classes = int(nodes["n_rows"].sum()), self._fit.rule.n_classes
+        depth = min(n_rows, self._fit.rule.max_depth)
+        return n_rows * depth * len(self._columns) * max(n_classes, 8) > _SHORT_WORK
+
     def _deal(self, nodes: Records) -> list[tuple[int, int]]:
         """Runs of nodes with about equal numbers of rows."""
-        ends = np.cumsum(nodes["n_rows"])
-        n_runs = 1 + int(ends[-1:].sum()) // self._small_rows
-        cuts = np.searchsorted(ends, np.linspace(0, ends[-1:].sum(), n_runs + 1), "right").tolist()
+        ends = starts_of(nodes["n_rows"])
+        bounds = [stop for _, stop in spans(0, int(ends[-1]), self._small_rows)]
+        cuts = [0, *ends.searchsorted(bounds).tolist()]
         return [(start, stop) for start, stop in pairwise(cuts) if start < stop]
 
     def _grow(

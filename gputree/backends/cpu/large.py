@@ -39,7 +39,7 @@ class LargeNodes:
         self._n_columns = len(fit.bins.binnings)
         self.histogram_size = plane_count(fit.rule) * len(fit.bins.edges)
         # Subtraction pays once a node's updates outweigh a few passes over its cells.
-        cost = 0.25 if self.histogram_size <= _CACHED_CELLS else 2
+        cost = 0.25 if self.histogram_size <= _CACHED_CELLS else 5
         self.min_stored_rows = int(cost * self.histogram_size / self._n_columns) + 16
         if fit.rule.max_features < self._n_columns or self.histogram_size > _MOST_STORED_CELLS:
             self.min_stored_rows = len(fit.entries.marks) + 1

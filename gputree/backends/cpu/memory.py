@@ -16,7 +16,7 @@ from gputree.kernels.struct import address_of
 _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
 _MOST_BLOCK_CELLS = 1 << 21  # where classes are so many that one column needs more
 _CACHE_LINE = 64
-_HUGE_PAGE = 1 << 21
+_HUGE_PAGES = 1 << 22  # bytes from which NumPy asks for them
 
 
 def unbacked(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -25,8 +25,8 @@ def unbacked(count: int, dtype: DTypeLike) -> NDArray[Any]:
     NumPy asks for huge pages for a long array, and then the first touch would cost two megabytes.
     """
     size = count * np.dtype(dtype).itemsize
-    if size < _HUGE_PAGE:
-        return aligned_words(-(-size // 8)).view(np.uint8)[:size].view(dtype)
+    if size < _HUGE_PAGES:
+        return np.empty(count, dtype)
     return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
@@ -71,6 +71,12 @@ def new_scratch(fit: Fit, cancelled: NDArray[np.uint8]) -> Scratch:
         ("drawn places block_columns block_offsets", BLOCK_COLUMNS),
         ("block", n_block),
     ]
-    items = Scratch.item_types()
-    arrays = {name: unbacked(n, items[name]) for names, n in lengths for name in names.split()}
+    places, size = [], 0
+    for names, count in lengths:
+        for name in names.split():
+            item: Any = Scratch.item_types()[name]
+            places.append((name, item, count, size))
+            size += (count * item.itemsize // _CACHE_LINE + 1) * _CACHE_LINE
+    memory = aligned_words(size // 8) if size < _HUGE_PAGES else unbacked(size, np.uint8)
+    arrays = {name: np.frombuffer(memory, item, n, offset) for name, item, n, offset in places}
     return Scratch(cancelled=cancelled, **arrays)

@@ -1,6 +1,6 @@
 """Run stages of the search on the fit's threads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import Fit
 
 NO_CELLS = Cells(np.empty(0, np.int64))
-_NO_BATCH = Batch(
-    **{k: 0 if item is None else np.empty(0, item) for k, item in Batch.item_types().items()}
-)
+_NOTHING: dict[str, Any] = {
+    name: 0 if item is None else np.empty(0, item) for name, item in Batch.item_types().items()
+}
+_NO_BATCH = Batch(**_NOTHING)
 
 
 class Task(NamedTuple):

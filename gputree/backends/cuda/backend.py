@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gputree.backends.columns import column_table, read_on_host
 from gputree.backends.cuda.histograms import HistogramStore
 from gputree.backends.cuda.launch import RESIDENT_THREADS, launch_threads, launch_warps
-from gputree.backends.cuda.memory import Workspace, empty, upload
+from gputree.backends.cuda.memory import Workspace, empty, upload, upload_arrays
 from gputree.backends.cuda.raw import Upload, map_in_place
 from gputree.backends.cuda.search import NODE_BYTES, Searcher
 from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
@@ -73,9 +73,9 @@ class CudaBackend:
         else:
             table = upload(map_in_place(self._blocks, self._cleanup))
         self._edges = edges
-        self._bins = Bins(table, *map(upload, edges[:4]), codes, edges.code_size)
+        self._bins = Bins(columns=table, codes=codes, **upload_arrays(edges._asdict()))
         blank = Findings.blank(edges)
-        survey = Survey(upload(columns), self._weights, *map(upload, blank))
+        survey = Survey(upload(columns), self._weights, **upload_arrays(blank._asdict()))
         bin_span = partial(_bin_rows, self._bins, survey)
         if sending is None:
             bin_span(0, n_rows)

@@ -66,7 +66,7 @@ class HistogramStore:
         """Have a histogram for each large node; they lead the frontier, which is opened."""
         slots = self._take(large)
         is_built = slots >= 0
-        slots[~is_built] = self._claim(np.count_nonzero(~is_built))
+        slots[~is_built] = self._claim(int(np.count_nonzero(~is_built)))
         self._build(large, frontier, slots, is_built, slots[:0])
         return slots
 
@@ -77,7 +77,7 @@ class HistogramStore:
         self._free += slots[~is_kept].tolist()
 
     def pass_on(self, parents: Records, children: Records) -> None:
-        """Build each smaller child's histogram, and leave the larger what remains of the parent's."""
+        """Build each smaller child's histogram; the larger takes what remains of the parent's."""
         had_one = np.flatnonzero(parents["n_rows"] > LARGE_ROWS)
         slots = self._take(parents[had_one])
         smaller = 2 * had_one + (2 * parents["n_left"] > parents["n_rows"])[had_one]
@@ -113,7 +113,9 @@ class HistogramStore:
         if len(nodes) == 0:
             return
         room, store = self._workspace, self.struct
-        building = Building(*map(room.upload, (slots, is_built.view(np.uint8), parents)))
+        building = Building(
+            room.upload(slots), room.upload(is_built.view(np.uint8)), room.upload(parents)
+        )
         # Long tiles merge less often; short ones fill the card.
         share = int(nodes["n_rows"].sum()) * self._n_groups * HISTOGRAM_THREADS // RESIDENT_THREADS
         tiles, n_tiles = room.tiles(nodes["n_rows"], min(max(share, TILE_ROWS[0]), TILE_ROWS[1]))

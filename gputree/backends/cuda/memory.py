@@ -54,6 +54,11 @@ def upload(items: NDArray[Any]) -> Vector:
     return empty(len(items), items.dtype).set(items)
 
 
+def upload_arrays(fields: dict[str, Any]) -> dict[str, Any]:
+    """A struct's fields, with the host arrays among them uploaded."""
+    return {name: upload(v) if isinstance(v, np.ndarray) else v for name, v in fields.items()}
+
+
 class Tiled(NamedTuple):
     """A frontier, and how many tiles it has."""
 

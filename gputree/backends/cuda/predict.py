@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table
 from gputree.backends.cuda.launch import launch_threads
-from gputree.backends.cuda.memory import upload
+from gputree.backends.cuda.memory import upload, upload_arrays
 from gputree.data.features import Features
 from gputree.kernels.layout import Journey, Router
 
@@ -16,10 +16,10 @@ from gputree.kernels.layout import Journey, Router
 def route(router: Router, features: Features, outcomes: NDArray[np.int64]) -> Any:
     """The outcome of each row's leaf, left on the card."""
     with features.blocks[0].values.device:
-        arrays = router.steps, router.bounds, router.level_starts, router.levels, router.nodes
+        on_card = Router(
+            **upload_arrays({name: getattr(router, name) for name in router.item_types()})
+        )
         answers = cupy.empty(features.n_rows, np.int64)
         journey = Journey(upload(column_table(features.blocks)), upload(outcomes), answers)
-        launch_threads(
-            "route_rows", len(answers), Router(*map(upload, arrays), router.depth), journey
-        )
+        launch_threads("route_rows", len(answers), on_card, journey)
     return answers
