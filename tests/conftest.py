@@ -22,8 +22,16 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    if not ON_CARD:
-        items[:] = [item for item in items if not item.get_closest_marker("card")]
+    """On a card, run only what uses it. Elsewhere, leave out what needs a real one."""
+
+    def belongs(item):
+        if not ON_CARD:
+            return not item.get_closest_marker("card")
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        is_cuda = "cupy" in item.fixturenames or backend == "cuda"
+        return is_cuda and not item.get_closest_marker("emulated")
+
+    items[:] = filter(belongs, items)
 
 
 @pytest.fixture

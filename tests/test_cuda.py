@@ -12,9 +12,7 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.kernels.cuda.source import cuda_source
 from tests.emulation import kernels, memory
-from tests.support import ON_CARD, assert_same_bits, fit_tree, messy_table
-
-emulated = pytest.mark.skipif(ON_CARD, reason="it looks inside the pretend card")
+from tests.support import assert_same_bits, fit_tree, messy_table
 
 
 def assert_falls_back(cause, backend="cuda", n_rows=200):
@@ -82,14 +80,23 @@ def test_gpu_arrays_fit_alike_and_their_predictions_stay_there(
 
 def test_any_librarys_gpu_array_is_taken_and_checked(cupy):
     X, y = cupy.asarray(np.eye(4, dtype=np.int64)), cupy.asarray(np.array([0.0, 1, 1, np.nan]))
-    foreign = SimpleNamespace(__cuda_array_interface__=X.__cuda_array_interface__)
+    foreign = SimpleNamespace(__cuda_array_interface__=X.__cuda_array_interface__, size=print)
 
     assert gputree.fit(foreign, ["a", "b", "b", "a"]).predict(foreign).tolist() == list("abba")
+    assert gputree.fit(foreign, [0, 1, 1, 0]).predict(foreign).get().tolist() == [0, 1, 1, 0]
     assert gputree.fit(X[:3], y[:3]).predict(X[:3]).get().tolist() == [0, 1, 1]
     with pytest.raises(ValueError, match="y contains NaN in row 3"):
         gputree.fit(X, y)
     with pytest.raises(ValueError, match=r"Column 0 holds \d+ in row 0"):
         gputree.fit(X * (2**53 + 1), [0, 1, 0, 1])
+
+
+def test_subnormal_targets_and_weights_survive_on_the_card(cupy):
+    y = np.array([-1e-40, 3e-45, 2e-39, 1], np.float32)
+
+    model = gputree.fit(np.eye(4), cupy.asarray(y), sample_weight=cupy.asarray(abs(y)))
+
+    assert model.predict(np.eye(4)).tolist() == y.tolist()
 
 
 def test_a_small_workspace_makes_batches_but_the_same_model(low_tiers, monkeypatch):
@@ -100,7 +107,7 @@ def test_a_small_workspace_makes_batches_but_the_same_model(low_tiers, monkeypat
     assert_same_bits(fit_tree(X, y, backend="cuda", **options), fit_tree(X, y, **options))
 
 
-@emulated
+@pytest.mark.emulated
 def test_raw_values_stay_on_the_host_where_only_the_bins_fit(cupy, monkeypatch):
     X = np.random.default_rng(0).normal(size=(20_000, 100))
     gc.collect()
@@ -112,7 +119,7 @@ def test_raw_values_stay_on_the_host_where_only_the_bins_fit(cupy, monkeypatch):
     assert not memory.pinned
 
 
-@emulated
+@pytest.mark.emulated
 @pytest.mark.parametrize("capacity", [100_000, 1_500_000])  # short of the bins; of the workspace
 def test_a_job_that_outgrows_the_card_falls_back(cupy, monkeypatch, capacity):
     gc.collect()
@@ -121,7 +128,7 @@ def test_a_job_that_outgrows_the_card_falls_back(cupy, monkeypatch, capacity):
     assert_falls_back("does not fit in GPU memory", n_rows=9000)
 
 
-@emulated
+@pytest.mark.emulated
 def test_a_fit_gives_its_memory_back_without_the_collector(cupy):
     gc.collect()
     gc.disable()
@@ -133,7 +140,7 @@ def test_a_fit_gives_its_memory_back_without_the_collector(cupy):
         gc.enable()
 
 
-@emulated
+@pytest.mark.emulated
 def test_a_fault_in_a_kernel_is_raised_not_hidden(cupy, monkeypatch):
     monkeypatch.setattr("gputree.backends.cuda.search.SMALL_ROWS", 64)  # overruns shared memory
 
@@ -141,7 +148,7 @@ def test_a_fault_in_a_kernel_is_raised_not_hidden(cupy, monkeypatch):
         gputree.fit(np.arange(60)[:, None], np.arange(60) % 2, backend="cuda")
 
 
-@emulated
+@pytest.mark.emulated
 def test_the_tests_reach_every_kernel(low_tiers, cupy):
     X, y, categorical = messy_table(0, 1500)
     kernels.launches.clear()
@@ -153,7 +160,7 @@ def test_the_tests_reach_every_kernel(low_tiers, cupy):
     assert {*kernels.launches} - {"probe"} == set(dict(kernels.SIGNATURE.findall(cuda_source())))
 
 
-@emulated
+@pytest.mark.emulated
 def test_a_round_reads_back_at_most_twice(low_tiers, cupy, monkeypatch):
     X = np.random.default_rng(0).normal(size=(3000, 4))
     kind, reads = type(cupy.empty(1, int)), []
@@ -167,7 +174,7 @@ def test_a_round_reads_back_at_most_twice(low_tiers, cupy, monkeypatch):
     assert count_reads(7) - count_reads(2) <= 2 * 5
 
 
-@emulated
+@pytest.mark.emulated
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [

@@ -10,7 +10,7 @@ LIMITS = [
     {},
     {"min_samples_leaf": 7, "max_bins": 16},
     {"max_features": 2, "random_state": 3, "max_depth": 9},
-    {"max_leaf_nodes": 40, "max_bins": 512},
+    {"max_leaf_nodes": 40, "max_bins": 270},
     {"min_weight_fraction_leaf": 0.002, "min_impurity_decrease": 1e-4, "max_bins": 32},
 ]
 

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -26,6 +26,11 @@ class BackendFallbackWarning(UserWarning):
 def adopt(given: Any) -> Any:
     """Any library's GPU array as a CuPy view that is ready to read. Other input is left alone."""
     return _cuda().adopt(given) if is_on_device(given) else given
+
+
+def at_home(*given: Any) -> AbstractContextManager[Any]:
+    """A context in which the card of the first GPU array, if there is one, is the current one."""
+    return next((_cuda().home_of(array) for array in given if is_on_device(array)), nullcontext())
 
 
 def run_on_backend(

@@ -3,6 +3,7 @@
 NumPy's functions hand a CuPy array to CuPy, so this package serves both without importing it.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,16 @@ def to_host(array: Array) -> NDArray[Any]:
 
 def beside(array: Array, other: Array) -> Array:
     """`array` in the same kind of memory as `other`."""
-    return np.asarray(array, like=other) if is_on_device(other) else to_host(array)
+    if not is_on_device(other):
+        return to_host(array)
+    with other.device:
+        return np.asarray(array, like=other)
+
+
+def look_up(table: NDArray[Any], places: Array) -> Array:
+    """`table[places]`, in the same kind of memory as `places`."""
+    with places.device if is_on_device(places) else nullcontext():
+        return beside(table, places).take(places, axis=0)
 
 
 def first_true(flags: Array) -> int | None:
@@ -86,6 +96,10 @@ def as_finite_numbers(vector: Array, name: str) -> Array:
             if is_missing(item) or isinstance(item, str | bytes | complex | np.datetime64):
                 raise ValueError(f"{name} must hold numbers, but row {row} holds {item!r}.")
     numbers = vector.astype(np.float64, order="C", copy=False)
+    if is_on_device(vector) and vector.dtype == np.float32:  # CuPy flushes its subnormals to zero
+        bits = vector.astype(np.float32, order="C", copy=False).view(np.int32)
+        tiny = (bits & 0x7FFFFF) * np.where(bits < 0, -(2.0**-149), 2.0**-149)
+        numbers = np.where(bits & 0x7F800000, numbers, tiny)
     if (bad := first_true(~np.isfinite(numbers))) is not None:
         found = "NaN" if np.isnan(numbers[bad]) else "infinity"
         raise ValueError(f"{name} contains {found} in row {bad}. Drop such rows, or fill them in.")

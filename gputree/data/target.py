@@ -11,9 +11,9 @@ from gputree.data.arrays import (
     Array,
     as_finite_numbers,
     as_vector,
-    beside,
     first_true,
     is_missing,
+    look_up,
     to_host,
 )
 
@@ -70,7 +70,7 @@ def class_target(y: Array) -> Target:
         to_host(np.bincount(labels)) > 0 if high - low > 1 else np.ones(high - low + 1, bool)
     )
     if not is_present.all():
-        labels = beside(np.cumsum(is_present, dtype=np.int32) - 1, labels)[labels]
+        labels = look_up(np.cumsum(is_present, dtype=np.int32) - 1, labels)
     return Target(labels, (np.flatnonzero(is_present) + low).astype(y.dtype))
 
 

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import Array, as_finite_numbers, as_vector, beside, first_true, to_host
+from gputree.data.arrays import (
+    Array,
+    as_finite_numbers,
+    as_vector,
+    beside,
+    first_true,
+    look_up,
+    to_host,
+)
 from gputree.data.target import Target
 
 _WHOLE_BITS = 31  # whole weights total less than this many bits
@@ -41,7 +49,7 @@ def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weight
         if (row := first_true(weights < 0)) is not None:
             raise ValueError(f"sample_weight is negative in row {row}: {float(weights[row])}.")
     if class_weight is not None:
-        by_row = beside(_class_weights(class_weight, target, weights), target.values)[target.values]
+        by_row = look_up(_class_weights(class_weight, target, weights), target.values)
         with np.errstate(over="ignore"):
             weights = by_row if weights is None else weights * by_row
         as_finite_numbers(weights, "sample_weight times class_weight")

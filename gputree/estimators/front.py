@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from gputree.backends.switch import adopt
+from gputree.backends.switch import adopt, at_home
 from gputree.data.target import guess_task, target_vector
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -29,7 +29,8 @@ def fit(
     if model not in _ESTIMATORS:
         raise ValueError(f"model must be {' or '.join(map(repr, _ESTIMATORS))}, not {model!r}.")
     if task == "auto":
-        task, note = guess_task(y, target_vector(adopt(y)))
+        with at_home(y):
+            task, note = guess_task(y, target_vector(adopt(y)))
         if note:
             warnings.warn(note, stacklevel=2)
     if task not in _ESTIMATORS[model]:

@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gputree.backends.protocol import Backend
 from gputree.backends.routing import route
-from gputree.backends.switch import adopt, run_on_backend
+from gputree.backends.switch import adopt, at_home, run_on_backend
 from gputree.backends.threads import Threads, thread_count
-from gputree.data.arrays import Array, beside, to_host
-from gputree.data.features import as_matrix, prediction_features, training_features
+from gputree.data.arrays import Array, beside, look_up, to_host
+from gputree.data.features import Features, as_matrix, prediction_features, training_features
 from gputree.data.problem import Problem
 from gputree.data.target import Target, class_target, regression_target, target_vector
 from gputree.data.weights import row_weights
@@ -37,10 +37,13 @@ class _DecisionTree(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
         check_parameters(self, self._criteria)
-        matrix = as_matrix(adopt(X))
-        target = self._target(target_vector(adopt(y), len(matrix)))
-        weights = row_weights(adopt(sample_weight), getattr(self, "class_weight", None), target)
-        problem = Problem(*training_features(matrix, self.categorical_features), target, weights)
+        with at_home(X, y, sample_weight):
+            matrix = as_matrix(adopt(X))
+            target = self._target(target_vector(adopt(y), len(matrix)))
+            weights = row_weights(adopt(sample_weight), getattr(self, "class_weight", None), target)
+            problem = Problem(
+                *training_features(matrix, self.categorical_features), target, weights
+            )
         settings = resolve_settings(self, problem)
 
         with (
@@ -64,8 +67,7 @@ class _DecisionTree(BaseEstimator):
 
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches."""
-        check_is_fitted(self)
-        return self._route(X, None)
+        return self._route(self._features(X))
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """A sparse (n_rows, n_nodes) matrix with ones at the nodes that each row passes."""
@@ -122,10 +124,15 @@ class _DecisionTree(BaseEstimator):
             named = X if hasattr(X, "columns") else matrix
             validate_data(self, named, skip_check_array=True, reset=reset)
 
-    def _route(self, X: Any, outcomes: NDArray[Any] | None) -> Array:
-        matrix = as_matrix(adopt(X))
-        self._check_columns(X, matrix, reset=False)
-        return route(self.tree_, prediction_features(matrix, self._schema), outcomes, self.n_jobs)
+    def _features(self, X: Any) -> Features:
+        check_is_fitted(self)
+        with at_home(X):
+            matrix = as_matrix(adopt(X))
+            self._check_columns(X, matrix, reset=False)
+            return prediction_features(matrix, self._schema)
+
+    def _route(self, features: Features, outcomes: NDArray[Any] | None = None) -> Array:
+        return route(self.tree_, features, outcomes, self.n_jobs)
 
 
 class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
@@ -174,13 +181,13 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
 
     def predict(self, X: Any) -> Array:
         """The heaviest class of each row's leaf."""
-        check_is_fitted(self)
+        features = self._features(X)
         classes, places = self.classes_, self.tree_.leaf_outcomes
         is_number = classes.dtype.kind in "biuf"
-        if is_number and classes.dtype.itemsize == 8 and getattr(X, "size", 0) > len(places):
-            return self._route(X, classes[places])  # spares a second pass over the rows
-        found = self._route(X, places)
-        return beside(classes, found)[found] if is_number else classes[to_host(found)]
+        if is_number and classes.dtype.itemsize == 8 and features.n_rows > len(places):
+            return self._route(features, classes[places])  # spares a second pass over the rows
+        found = self._route(features, places)
+        return look_up(classes, found if is_number else to_host(found))
 
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): the class shares of each row's leaf, in the order of `classes_`."""
@@ -188,7 +195,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
         shares = self.tree_.leaf_shares
         if len(leaves) < shares.shape[0]:
             return beside(shares[to_host(leaves)].toarray(), leaves)
-        return beside(shares.toarray(), leaves).take(leaves, axis=0)
+        return look_up(shares.toarray(), leaves)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
@@ -198,7 +205,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
+        with at_home(X), np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
 
@@ -232,8 +239,7 @@ class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
 
     def predict(self, X: Any) -> Array:
         """The weighted mean of each row's leaf."""
-        check_is_fitted(self)
-        return self._route(X, self.tree_.leaf_outcomes)
+        return self._route(self._features(X), self.tree_.leaf_outcomes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`."""

@@ -65,10 +65,10 @@ extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS)
 
     for (int group = blockIdx.y; group + 1 < store.group_starts.size; group += gridDim.y) {
         const int first = store.group_starts[group], last = store.group_starts[group + 1];
-        const int base = store.places[store.narrow[first]];
+        const int base = store.places[store.placed[first]];
         const int end =
-            last < store.narrow.size ? store.places[store.narrow[last]] : store.plane_size;
-        const int n_cells = end - base, column = store.narrow[least(first + lane, last - 1)];
+            last < store.placed.size ? store.places[store.placed[last]] : store.plane_size;
+        const int n_cells = end - base, column = store.placed[least(first + lane, last - 1)];
         const int place = store.places[column] - base;
 
         for_planes(fit, node, tile.start, tile.stop, [&](const Plane& plane) {

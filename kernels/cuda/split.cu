@@ -70,7 +70,8 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
         const Offer offer = offer_at(fit, node, turn);
         const Binning& binning = fit.bins.binnings[offer.column];
         const int place = store.places[offer.column];
-        bool is_done = place >= 0;
+        const bool is_wide = binning.n_bins > NARROW_BINS;
+        bool is_done = place >= 0 && (slot >= 0 || !is_wide);
         if (is_done) {
             BinSource source = {binning.n_bins, offer.column, {}, store.plane_size};
             if (slot >= 0) {
@@ -78,10 +79,15 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
                 source.stored = histogram.part(place, histogram.size - place);
             }
             const Scanner<Warp, BinSource> scanner = {warp, fit, node, work, source};
-            if (binning.is_categorical)
+            if (binning.is_categorical) {
                 search_categories(scanner, state, offer, best, levels_of(search, offer_number));
-            else
+            } else if (is_wide) {
+                const i64 size = ITEM_WORDS * store.wide_cells;
+                const Work wide(search.wide_work.part(offer_number * size, size), store.wide_cells);
+                is_done = search_bins({warp, fit, node, wide, source}, offer, best);
+            } else {
                 is_done = search_bins(scanner, offer, best);
+            }
         }
         if (!is_done && warp.rank() == 0)
             requests_of(search, blockIdx.x)[1 + turn - search.first_turn] = 1;

@@ -8,7 +8,8 @@ from gputree.kernels.layout import Nodes, record
 from gputree.kernels.struct import Bytes, Int32s, Int64s, Struct
 
 WARP = 32
-NARROW_BINS = 256  # a column of more bins has no histogram here: its entries are sorted
+NARROW_BINS = 256  # a column of more bins cannot be scored in shared memory
+STORED_BINS = 4096  # nor can one of more than this be summed there: its entries are sorted
 NARROW_CELLS = 264  # with the missing bin, rounded up
 SEARCH_WARPS = 4  # in a block that searches columns
 HISTOGRAM_THREADS = 256
@@ -66,14 +67,15 @@ class Frontier(Struct):
 
 
 class Histograms(Struct):
-    """Stored histograms of the narrow columns: (slots, planes, `plane_size`)."""
+    """Stored histograms: (slots, planes, `plane_size`)."""
 
     cells: Int64s
     places: Int32s  # by column: its offset in a plane, or -1
-    narrow: Int32s  # the columns that have a place
-    group_starts: Int32s  # runs of `narrow` that fit in shared memory together
+    placed: Int32s  # the columns that have a place
+    group_starts: Int32s  # runs of `placed` that fit in shared memory together
     plane_size: int
     n_planes: int
+    wide_cells: int  # room for the widest placed column, if any is wider than `NARROW_BINS`
 
 
 class Building(Struct):
@@ -106,6 +108,7 @@ class Search(Struct):
     slots: Int32s  # by dense node: its stored histogram, or -1
     offers: Offers  # (n_dense, warps for each)
     offer_levels: Bytes  # `NARROW_CELLS` marks for each offer, if any column is categorical
+    wide_work: Int64s  # `ITEM_WORDS * wide_cells` for each offer of a node with a slot
     best: Offers  # by node
     outside: Int64s  # (n_dense, planes, 3): sums below the window, above it, and missing
     requests: Int32s  # (n_dense, 1 + turns): entries in the window, then the turns to sort

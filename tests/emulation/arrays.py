@@ -137,7 +137,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         return float(self._values)
 
     def astype(self, dtype, order="K", copy=True):
-        return on_device(self._values.astype(dtype, order, copy=copy))
+        values = self._values
+        if values.dtype == np.float32 != dtype:  # as under -ftz
+            values = np.where(abs(values) < np.finfo(np.float32).tiny, 0 * values, values)
+        return on_device(values.astype(dtype, order, copy=copy))
 
     def get(self):
         return self._values.copy()

@@ -44,13 +44,17 @@ def zeros(shape, dtype):
     return asarray(np.zeros(shape, dtype))
 
 
+def get_default_memory_pool():
+    return SimpleNamespace(malloc=memory.allocate, free_all_blocks=lambda: None, free_bytes=int)
+
+
 cuda = SimpleNamespace(
     Device=arrays.Device,
-    MemoryPool=lambda: SimpleNamespace(malloc=memory.allocate, free_all_blocks=lambda: None),
+    MemoryPool=get_default_memory_pool,
     Stream=Stream,
     get_current_stream=Stream,
     using_allocator=nullcontext,
-    memory=SimpleNamespace(OutOfMemoryError=memory.OutOfMemoryError),
+    get_allocator=lambda: memory.allocate,
     runtime=SimpleNamespace(
         CUDARuntimeError=memory.CUDARuntimeError,
         getDevice=lambda: 0,
@@ -58,6 +62,6 @@ cuda = SimpleNamespace(
         hostRegister=_pin,
         hostUnregister=memory.pinned.pop,
         memGetInfo=lambda: (memory.capacity - memory.used(), memory.capacity),
-        pointerGetAttributes=lambda ptr: SimpleNamespace(devicePointer=ptr),
+        pointerGetAttributes=lambda ptr: SimpleNamespace(device=0, devicePointer=ptr),
     ),
 )

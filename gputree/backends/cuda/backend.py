@@ -1,5 +1,6 @@
 """The backend protocol on one card."""
 
+import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -34,6 +35,8 @@ class CudaBackend:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._cleanup = problem, ExitStack()
         self._device, self._stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
+        self._allocator = cupy.cuda.get_allocator()
+        self._reading = threading.Lock()  # or every thread would compile the kernels
         features, weights = problem.features, problem.weights.values
         self._is_in_place = (
             features.is_on_device and features.blocks[0].values.device == self._device
@@ -48,9 +51,8 @@ class CudaBackend:
     def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
         if not self._is_in_place:
             return read_on_host(self._given_columns[columns], rows)
-        # These three are set by thread, and this may be another one.
-        pool = cupy.cuda.MemoryPool()
-        with self._device, self._stream, cupy.cuda.using_allocator(pool.malloc):
+        # Card, stream and allocator are set by thread, and this may be another one.
+        with self._reading, self._device, self._stream, cupy.cuda.using_allocator(self._allocator):
             values = empty(len(columns) * len(rows), np.float64)
             reading = Reading(upload(self._given_columns[columns]), upload(rows), values)
             launch_threads("read_values", len(values), reading)
@@ -101,6 +103,7 @@ class CudaBackend:
         for halves, by_row in (entries.targets, values), (entries.weights, self._weights):
             if len(halves):
                 halves[:n_entries] = by_row.take(rows)
+        del rows
         self._fit = Fit(self._bins, entries, rule)
         # The rest of the card is left to CuPy's sorts.
         self._workspace = Workspace(min(WORKSPACE_BYTES + 128 * n_entries, _free_bytes() * 2 // 3))

@@ -16,11 +16,19 @@ _PROBE = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
 _OLDEST_CAPABILITY = 75
 
 
+def home_of(given: Any) -> Any:
+    """The card that holds a GPU array. CuPy would copy the array to use it on another."""
+    address = given.__cuda_array_interface__["data"][0]
+    return cupy.cuda.Device(
+        cupy.cuda.runtime.pointerGetAttributes(address).device if address else None
+    )
+
+
 def adopt(given: Any) -> Any:
     """A CuPy view of a GPU array, once every stream has finished writing it."""
-    array = cupy.asarray(given)
-    array.device.synchronize()  # a CuPy array does not remember the stream that filled it
-    return array
+    with home_of(given) as device:
+        device.synchronize()  # a CuPy array does not remember the stream that filled it
+        return cupy.asarray(given)
 
 
 def run(problem: Problem, card: int | None, job: Callable[[Backend], Result]) -> Result:
@@ -28,11 +36,13 @@ def run(problem: Problem, card: int | None, job: Callable[[Backend], Result]) ->
     if card is None and problem.features.is_on_device:
         card = problem.features.blocks[0].values.device.id
     with _working_device(card):
-        pool = cupy.cuda.MemoryPool()
+        pool, shared = cupy.cuda.MemoryPool(), cupy.get_default_memory_pool()
+        if shared.free_bytes() > cupy.cuda.runtime.memGetInfo()[0] // 4:
+            shared.free_all_blocks()  # what the caller has freed, but CuPy still holds
         try:
             with cupy.cuda.using_allocator(pool.malloc), closing(CudaBackend(problem)) as backend:
                 return job(backend)
-        except cupy.cuda.memory.OutOfMemoryError as error:
+        except MemoryError as error:  # CuPy's sorts raise this rather than its own kind
             raise Unusable(
                 f"The job does not fit in GPU memory ({error}). Free some, or use a larger card."
             ) from None

@@ -12,6 +12,7 @@ from gputree.kernels.cuda.workspace import (
     HISTOGRAM_THREADS,
     HISTOGRAM_WORDS,
     NARROW_BINS,
+    STORED_BINS,
     WARP,
     Building,
     Frontier,
@@ -32,10 +33,12 @@ class HistogramStore:
 
     def __init__(self, fit: Fit, binnings: Records, workspace: Workspace) -> None:
         self._fit, self._workspace = fit, workspace
-        narrow = np.flatnonzero(binnings["n_bins"] <= NARROW_BINS).astype(np.int32)
-        offsets = starts_of(binnings["n_bins"][narrow] + 1)
+        n_bins = binnings["n_bins"]
+        may_be_wide = (binnings["is_categorical"] == 0) & (4 * n_bins < len(fit.entries.marks))
+        placed = np.flatnonzero(n_bins <= np.where(may_be_wide, STORED_BINS, NARROW_BINS))
+        offsets, widest = starts_of(n_bins[placed] + 1), int(n_bins[placed].max(initial=0))
         places = np.full(len(binnings), -1, np.int32)
-        places[narrow] = offsets[:-1]
+        places[placed] = offsets[:-1].clip(max=2**31 - 1)  # a plane that long gets no slot
         has_only_counts = fit.rule.n_classes and not len(fit.entries.weights)
         groups = _column_groups(offsets, HISTOGRAM_WORDS // (1 if has_only_counts else 2))
         self._n_groups, self._size = len(groups) - 1, plane_count(fit.rule) * int(offsets[-1])
@@ -46,10 +49,11 @@ class HistogramStore:
         self.struct = Histograms(
             cells=workspace.empty(self._n_slots * self._size, np.int64),
             places=upload(places),
-            narrow=upload(narrow),
+            placed=upload(placed.astype(np.int32)),
             group_starts=upload(groups),
             plane_size=int(offsets[-1]),
             n_planes=plane_count(fit.rule),
+            wide_cells=widest + 1 if widest > NARROW_BINS else 0,
         )
 
     @property

@@ -22,4 +22,5 @@ def route(router: Router, features: Features, outcomes: NDArray[np.int64]) -> An
         answers = cupy.empty(features.n_rows, np.int64)
         journey = Journey(upload(column_table(features.blocks)), upload(outcomes), answers)
         launch_threads("route_rows", len(answers), on_card, journey)
+        cupy.cuda.get_current_stream().synchronize()  # the caller may now reuse X on any stream
     return answers

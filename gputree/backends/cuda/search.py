@@ -68,11 +68,16 @@ class Searcher:
                 yield self._with_levels(places[batch][~draws_on], found[~draws_on])
             places = np.concatenate(unsplit)
 
+    def _share_bytes(self, tiers: NDArray[np.int64]) -> NDArray[np.int64]:
+        """What each node needs for every block that searches its columns."""
+        wide = 8 * ITEM_WORDS * self._store.struct.wide_cells * (tiers == 0)
+        return SEARCH_WARPS * (OFFER.itemsize + NARROW_CELLS + wide) * (tiers < 2)
+
     def _batches(self, tiers: NDArray[np.int64], n_turns: int) -> Iterator[slice]:
         dense_bytes = 4 * n_turns + 24 * plane_count(self._fit.rule)
-        dense_bytes += SEARCH_WARPS * (OFFER.itemsize + NARROW_CELLS)
+        costs = NODE_BYTES + dense_bytes * (tiers < 2) + self._share_bytes(tiers)
         n_large, most_large = np.count_nonzero(tiers == 0), self._store.batch_size
-        for batch in self._workspace.batches(NODE_BYTES + dense_bytes * (tiers < 2), 1 / 8):
+        for batch in self._workspace.batches(costs, 1 / 8):
             start = batch.start
             while min(n_large, batch.stop) - start > most_large:
                 yield slice(start, start + most_large)
@@ -85,11 +90,9 @@ class Searcher:
         frontier, n_tiles = tiled = room.frontier(nodes)
         # Where nodes are few, several blocks share the columns of each.
         filling = RESIDENT_THREADS // (SEARCH_WARPS * WARP * max(n_dense, 1))
-        affordable = room.free // (
-            8 * SEARCH_WARPS * (OFFER.itemsize + NARROW_CELLS) * max(n_dense, 1)
-        )
+        affordable = room.free // (8 * int(self._share_bytes(tiers).sum()) + 1)
         shares = max(min(filling, affordable, -(-len(turns) // SEARCH_WARPS), _MOST_SHARES), 1)
-        n_offers = n_dense * shares * SEARCH_WARPS
+        n_offers, n_wide_offers = (n * shares * SEARCH_WARPS for n in (n_dense, int(n_large)))
         search = Search(
             n_dense=n_dense,
             first_turn=turns.start,
@@ -97,6 +100,9 @@ class Searcher:
             slots=room.empty(n_dense, np.int32),
             offers=room.empty(n_offers, OFFER),
             offer_levels=room.empty(n_offers * NARROW_CELLS * self._is_categorical.any(), np.uint8),
+            wide_work=room.empty(
+                n_wide_offers * ITEM_WORDS * self._store.struct.wide_cells, np.int64
+            ),
             best=room.empty(len(nodes), OFFER),
             outside=room.zeros(n_dense * plane_count(fit.rule) * 3, np.int64),
             requests=room.zeros(n_dense * (1 + len(turns)), np.int32),

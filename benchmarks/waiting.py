@@ -1,0 +1,58 @@
+"""How long a user waits outside the fit itself: for compilation, for loading, and after Ctrl-C."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+
+_FIRST_FIT = """
+import time, numba, numpy as np, sklearn.tree
+X = np.random.default_rng(0).random((300_000, 28), np.float32)
+began = time.perf_counter()
+import gputree
+gputree.fit(X, X[:, 0] > 0.5, verbose=False).predict(X)
+print(time.perf_counter() - began)
+"""
+
+_ENDLESS_FIT = """
+import numpy as np, gputree
+X = np.random.default_rng(0).random((2_000_000, 28), np.float32)
+print(flush=True)
+while True:
+    gputree.fit(X, X[:, 0] * 1e6 % 1, verbose=False)
+"""
+
+
+def _time_to_stop(delay: float, environment: dict[str, str]) -> float:
+    command = [sys.executable, "-c", _ENDLESS_FIT]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=environment, stdout=pipe, stderr=pipe) as process:
+        process.stdout.readline()
+        time.sleep(delay)
+        process.send_signal(signal.SIGINT)
+        began = time.perf_counter()
+        _, errors = process.communicate()
+        assert errors.rstrip().endswith(b"KeyboardInterrupt"), errors
+    return time.perf_counter() - began
+
+
+def waiting_times() -> dict[str, float]:
+    """Seconds, by description."""
+    with tempfile.TemporaryDirectory() as used, tempfile.TemporaryDirectory() as unused:
+        warm, cold = (os.environ | {"NUMBA_CACHE_DIR": folder} for folder in (used, unused))
+        first, *later = (
+            float(subprocess.check_output([sys.executable, "-c", _FIRST_FIT], env=warm))
+            for _ in range(4)
+        )
+        return {
+            "First import, fit and prediction ever (300k x 28), with compilation": first,
+            "The same in a later process, beyond importing scikit-learn and Numba": min(later),
+            "From Ctrl-C to the end of the process, while compiling (worst of 3)": max(
+                _time_to_stop(delay, cold) for delay in (1, 4, 8)
+            ),
+            "From Ctrl-C to the end of the process, while fitting (worst of 6)": max(
+                _time_to_stop(delay, warm) for delay in (0.3, 0.5, 0.7, 1, 3, 6)
+            ),
+        }
