@@ -29,6 +29,7 @@ ORDERING_CLASSES = 8  # past that, levels are ordered by the share of each of th
 CHANCE_LEVELS = 32  # the gain of a column with more levels is reduced by what chance would give
 SHRINK_BITS = 12  # a node whose range has shrunk by this many bits gets a scale of its own
 SUM_BITS = 62  # no fixed-point sum passes this many bits
+LEAST_FRACTION = 1024  # no fractional weight is quantised to less, or its target would round away
 LOWEST_EXPONENT = -960  # keeps every scale finite
 LIMB_BITS = 30  # `moments` keeps each sum as two integers, with this many bits of a term in each
 ENTROPY_BITS = 40  # entropy gains are rounded to this many, which makes equal gains equal
@@ -168,7 +169,7 @@ class Rule(Struct):
     min_samples_leaf: int
     max_features: int
     min_weight_leaf: float
-    min_gain: float  # in the unit of a node's `gain`
+    min_gain: float
     total_weight: float
     has_fractions: bool  # weights are not whole numbers
     counts_rows: bool  # `min_samples_leaf` cannot be read off the weights

@@ -1,5 +1,7 @@
 """`gputree.fit`, parameters, random draws and printing."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +23,9 @@ COLUMN = np.arange(40.0)[:, None]
         ([0.0, 1.0] * 20, DecisionTreeClassifier),
         ([-1, 10**12] * 20, DecisionTreeClassifier),
         (pd.Series(np.arange(40), dtype="category"), DecisionTreeClassifier),
+        (pd.cut(pd.Series(np.arange(40)), 3), DecisionTreeClassifier),
+        (pd.Series([b"a", b"b"] * 20), DecisionTreeClassifier),
+        ([Decimal(0), Decimal(1)] * 20, DecisionTreeClassifier),
         ([0.5, 1.0] * 20, DecisionTreeRegressor),
         (np.arange(40) * 3, DecisionTreeRegressor),
         (np.arange(40) + 2, DecisionTreeRegressor),

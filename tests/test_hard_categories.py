@@ -1,5 +1,7 @@
 """Missing values and categories."""
 
+import enum
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,6 +100,19 @@ def test_other_columns_at_prediction_are_named(fitted, given, message):
 
     with pytest.raises(ValueError, match=message):
         model.predict(given)
+
+
+def test_members_of_a_text_enum_are_their_text():
+    red, blue = enum.Enum("Colour", {"RED": "r", "BLUE": "b"}, type=str)
+
+    model = fit_tree(np.array([[red], [blue]], object), [0, 1])
+
+    assert model.predict(np.array([[blue], ["r"]], object)).tolist() == [1, 0]
+
+
+def test_a_cell_that_is_neither_text_nor_a_number_is_named():
+    with pytest.raises(TypeError, match=r"Column 0 holds \['b'\] in row 1"):
+        fit_tree(pd.DataFrame({"tags": ["a", ["b"]]}), [0, 1])
 
 
 def test_a_column_of_text_and_numbers_is_named():

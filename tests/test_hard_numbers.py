@@ -1,6 +1,7 @@
 """Extreme values, targets and weights, and arrays of every type and layout."""
 
 import tracemalloc
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -51,6 +52,7 @@ def test_the_two_zeros_are_one_value(backend):
         [[0.5, 2**53], [0.5, 2**53 + 1]],
         [["a", 2**53], ["b", 2**53 + 1]],
         [[0, 0], [0, 10**400]],
+        [[0, Decimal(2**60)], [0, Decimal(2**60 + 1)]],
     ],
 )
 def test_integers_that_would_merge_are_refused_by_name(X):
@@ -168,6 +170,28 @@ def test_a_one_row_leaf_predicts_its_row_whatever_its_weight(backend, criterion,
     assert_array_equal(fit_tree(X, y, weights, criterion=criterion, backend=backend).predict(X), y)
 
 
+@pytest.mark.parametrize(("criterion", "step"), [("squared_error", 0.001), ("gini", 2)])
+@pytest.mark.parametrize("ratio", [1e12, 1e16, 1e40])
+def test_light_rows_beside_very_heavy_ones_are_still_learned(backend, criterion, step, ratio):
+    X = np.random.default_rng(0).normal(size=(10_000, 4))
+    y, weights = (X[:, 0] > 0) + step * (X[:, 3] > 0.3), np.full(10_000, 1e-6)
+    weights[[np.argmax(X[:, 0] > 0), np.argmax(X[:, 0] < 0)]] *= ratio
+
+    model = fit_tree(X, y, weights, criterion=criterion, backend=backend, max_depth=8)
+
+    assert_array_equal(model.predict(X), y)
+
+
+def test_min_impurity_decrease_holds_beside_a_vast_target(backend):
+    y = [0, 0.1, 10, 10.1, 1e170]
+
+    model = fit_tree(
+        np.arange(5)[:, None], y, None, "squared_error", backend=backend, min_impurity_decrease=1
+    )
+
+    assert model.tree_.threshold[model.tree_.feature >= 0].tolist() == [3.5, 1.5]
+
+
 @pytest.mark.parametrize("kind", [gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressor])
 @pytest.mark.parametrize(
     ("change", "message"),
@@ -183,6 +207,7 @@ def test_a_one_row_leaf_predicts_its_row_whatever_its_weight(backend, criterion,
         ({"y": [0, 1, 0, None]}, "y .* row 3"),
         ({"y": np.ma.array([0, 1, 0, 1], mask=[0, 0, 1, 0])}, "y is masked in row 2"),
         ({"y": [0, 1, 0, 1, 1]}, "X has 4 rows but y has 5: row 4"),
+        ({"y": np.array([1, 2, "NaT", 4], "m8[s]")}, "timedelta64"),
         ({"y": np.eye(4)}, r"y must have one value for each row, but its shape is \(4, 4\)"),
         ({"X": np.empty((0, 2)), "y": []}, "X has no rows"),
         ({"X": np.empty((4, 0))}, "X has 0 feature"),

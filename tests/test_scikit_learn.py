@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as exact
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import check_estimator
 
 import gputree
 
@@ -135,6 +136,14 @@ def test_shared_parameters_have_the_same_defaults(name):
 
     assert len(shared) >= 9
     assert {key: ours[key] for key in shared} == {key: theirs[key] for key in shared}
+
+
+@pytest.mark.parametrize("kind", [gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressor])
+def test_scikit_learns_own_checks_pass(kind):
+    results = check_estimator(kind(), on_skip=None, on_fail=None)
+
+    assert len(results) > 40
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
 def test_a_grid_search_picks_the_same_depth():

@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -83,7 +84,7 @@ class Threads:
         if not is_long:
             take_turns(0)
         for _ in helpers:
-            if (error := outcomes.get()) is not None:
+            if (error := _await(outcomes)) is not None:
                 raise error
         return results
 
@@ -93,6 +94,12 @@ class Threads:
             arguments = self._inboxes[-1], len(self._inboxes) - 1
             threading.Thread(target=_serve, args=arguments, name="gputree", daemon=True).start()
         return self._inboxes[thread]
+
+
+def _await(outcomes: SimpleQueue[BaseException | None]) -> BaseException | None:
+    while True:
+        with suppress(Empty):  # an endless wait can miss a signal, and on Windows always does
+            return outcomes.get(timeout=0.1)
 
 
 def _serve(inbox: SimpleQueue[Callable[[int], None] | None], thread: int) -> None:

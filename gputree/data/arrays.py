@@ -3,12 +3,15 @@
 NumPy's functions hand a CuPy array to CuPy, so this package serves both without importing it.
 """
 
+import warnings
 from contextlib import nullcontext
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 
 Array = Any
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
@@ -48,6 +51,11 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
+def is_number(value: Any) -> bool:
+    """Whether an object is a real number of any type, decimals and booleans included."""
+    return isinstance(value, Number | np.bool_) and not isinstance(value, complex | np.timedelta64)
+
+
 def as_array(given: Any, name: str) -> Array:
     """An array of what was given, with no value changed. Arrays are not copied."""
     if is_on_device(given) or np.ma.isMaskedArray(given):
@@ -71,6 +79,8 @@ def as_vector(given: Any, name: str, n_rows: int | None) -> Array:
     """One value for each row of X."""
     vector = as_array(given, name)
     if vector.ndim == 2 and vector.shape[1] == 1:
+        message = f"A column-vector {name} was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
         vector = vector[:, 0]
     if vector.ndim != 1:
         raise ValueError(
@@ -93,7 +103,7 @@ def as_finite_numbers(vector: Array, name: str) -> Array:
     if vector.dtype.kind not in "biuf":
         items = vector.tolist() if vector.dtype.kind == "O" else vector[:1]
         for row, item in enumerate(items):
-            if is_missing(item) or isinstance(item, str | bytes | complex | np.datetime64):
+            if not is_number(item) or is_missing(item):
                 raise ValueError(f"{name} must hold numbers, but row {row} holds {item!r}.")
     numbers = vector.astype(np.float64, order="C", copy=False)
     if is_on_device(vector) and vector.dtype == np.float32:  # CuPy flushes its subnormals to zero

@@ -1,8 +1,8 @@
 """Feature columns: what each one means, and its values as numbers that float64 holds exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Number
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from gputree.data.arrays import (
     as_array,
     first_true,
     is_missing,
+    is_number,
     is_on_device,
     to_host,
 )
@@ -172,8 +173,11 @@ def _column_numbers(
     items: NDArray[np.object_], column: int, texts: dict[int, list[str]], is_training: bool
 ) -> NDArray[np.float64]:
     kinds = set(map(type, items))
+    if not all(issubclass(kind, Hashable) for kind in kinds):
+        row = next(row for row, item in enumerate(items) if not isinstance(item, Hashable))
+        raise _neither(column, row, items[row])
     if is_training and any(issubclass(kind, str) for kind in kinds):
-        texts[column] = sorted(str(item) for item in set(items) if isinstance(item, str))
+        texts[column] = sorted(str.__str__(item) for item in set(items) if isinstance(item, str))
     if column in texts:
         codes = {text: float(code) for code, text in enumerate(texts[column])}
         for item in set(items).difference(codes):
@@ -187,7 +191,8 @@ def _column_numbers(
             codes[item] = np.nan
         return np.fromiter(map(codes.__getitem__, items), float, len(items))
 
-    if not all(issubclass(kind, float | Integral | np.bool_ | None) for kind in kinds):
+    is_plain = all(issubclass(kind, float | Integral | np.bool_ | None) for kind in kinds)
+    if not is_plain:
         items = np.array([_number(item, column, row) for row, item in enumerate(items)], object)
     try:
         numbers = items.astype(float)
@@ -197,6 +202,11 @@ def _column_numbers(
         whole = int(items[row]) if isinstance(items[row], Integral) else 0
         if whole.bit_length() > 1023 or float(whole) != whole:
             raise _inexact(column, row, whole)
+    if is_training and not is_plain:  # a decimal may be rounded, but not onto another
+        firsts: dict[float, Any] = {}
+        for row, (number, item) in enumerate(zip(numbers.tolist(), items, strict=True)):
+            if number == number and firsts.setdefault(number, item) != item:
+                raise _inexact(column, row, item)
     return numbers
 
 
@@ -206,11 +216,15 @@ def _number(item: Any, column: int, row: int) -> Any:
             f"Column {column} held numbers when the model was fitted, but row {row} holds "
             f"{item!r}. If that marks a missing value, replace it with NaN or None."
         )
-    if isinstance(item, Number | np.bool_) and not isinstance(item, complex | np.timedelta64):
+    if is_number(item):
         return item
     if np.ndim(item) == 0 and is_missing(item):
         return None
-    raise TypeError(
+    raise _neither(column, row, item)
+
+
+def _neither(column: int, row: int, item: Any) -> TypeError:
+    return TypeError(
         f"Column {column} holds {item!r} in row {row}, but each argument must be a string or a "
         "number."
     )

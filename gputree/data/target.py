@@ -1,7 +1,7 @@
 """What is to be predicted: class numbers, or finite values."""
 
 from dataclasses import dataclass
-from numbers import Real
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from gputree.data.arrays import (
     as_vector,
     first_true,
     is_missing,
+    is_number,
     look_up,
     to_host,
 )
@@ -77,15 +78,16 @@ def class_target(y: Array) -> Target:
 def _object_classes(y: NDArray[Any]) -> Target:
     items = y.tolist()
     distinct = dict.fromkeys(items)
-    is_text = isinstance(items[0], str)
+    is_text = not is_number(items[0])  # or intervals, say: any one type that can be sorted
+    kind = str if isinstance(items[0], str) else type(items[0])
     for item in distinct:
-        if is_missing(item) or not isinstance(item, str if is_text else Real | np.bool_):
+        if is_missing(item) or not (isinstance(item, kind) if is_text else is_number(item)):
             row = next(row for row, other in enumerate(items) if other is item)
             cause = "is missing" if is_missing(item) else f"mixes types: it holds {item!r}"
             raise ValueError(
                 f"y {cause} in row {row}. Every row needs a label, all text or all whole numbers."
             )
-    ordered = sorted(distinct)
+    ordered = sorted(distinct, key=repr if isinstance(items[0], Enum) else None)
     places = {label: place for place, label in enumerate(ordered)}
     labels = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
     if not is_text:
@@ -98,9 +100,11 @@ def guess_task(given: Any, y: Array) -> tuple[str, str | None]:
     """Whether `y` is for "classification" or "regression", and a note if that is in doubt."""
     if len(y) == 0:  # the estimator will say what is wrong
         return "regression", None
-    if y.dtype.kind == "O" and not any(isinstance(item, str | bool | np.bool_) for item in y):
+    if str(getattr(given, "dtype", "")) == "category":
+        return "classification", None
+    if y.dtype.kind == "O" and all(is_number(v) and not isinstance(v, bool | np.bool_) for v in y):
         y = as_finite_numbers(y, "y")
-    if y.dtype.kind not in "iuf" or str(getattr(given, "dtype", "")) == "category":
+    if y.dtype.kind not in "iuf":
         return "classification", None
     if y.dtype.kind == "f" and (y != np.rint(y)).any():
         return "regression", None

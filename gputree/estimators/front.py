@@ -30,7 +30,8 @@ def fit(
         raise ValueError(f"model must be {' or '.join(map(repr, _ESTIMATORS))}, not {model!r}.")
     if task == "auto":
         with at_home(y):
-            task, note = guess_task(y, target_vector(adopt(y)))
+            vector = target_vector(adopt(y))
+            y, (task, note) = vector, guess_task(y, vector)
         if note:
             warnings.warn(note, stacklevel=2)
     if task not in _ESTIMATORS[model]:

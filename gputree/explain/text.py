@@ -81,7 +81,7 @@ class TreeText:
         if len(levels):
             texts = self.schema.texts.get(column)
             shown = [
-                _number(level) if texts is None else _printable(texts[int(level)])
+                _number(level) if texts is None else _printable(texts[int(level)]) or "''"
                 for level in levels[:_MOST_LISTED_LEVELS]
             ]
             more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""

@@ -72,7 +72,7 @@ def _rule(problem: Problem, settings: Settings) -> layout.Rule:
         min_samples_leaf=settings.min_samples_leaf,
         max_features=settings.max_features,
         min_weight_leaf=settings.min_weight_fraction_leaf * weights.total,
-        min_gain=settings.min_impurity_decrease / 2.0**exponent / 2.0**exponent,
+        min_gain=settings.min_impurity_decrease,
         total_weight=weights.total,
         has_fractions=weights.has_fractions,
         counts_rows=settings.min_samples_leaf > 1 and not weights.is_uniform,

@@ -12,6 +12,7 @@ from gputree.kernels.cpu.machine import bit_length, float_bits
 from gputree.kernels.layout import (
     AMOUNT,
     COUNT,
+    LEAST_FRACTION,
     LIMB_BITS,
     LOWEST_EXPONENT,
     SHRINK_BITS,
@@ -97,6 +98,24 @@ def _target_scale(low: float, high: float) -> tuple[float, int]:
     return centre, _exponent_above(max(high - centre, centre - low))
 
 
+@inline
+def _weight_word(weight: float, scale: float, least: int) -> int:
+    return max(int64(np.rint(weight * scale)), least)
+
+
+@inline
+def _weight_exponent(fit: Fit, node: Any, weights: Float64s) -> int:
+    """The finest scale at which the weights' sum is sure to fit, by the better of two bounds."""
+    by_heaviest = _exponent_above(_extremes(weights)[1]) + bit_length(len(fit.entries.marks))
+    by_sum = _exponent_above(fit.rule.total_weight)
+    if node.depth:
+        total, scale = 0, power_of_two(-node.weight_exponent)
+        for i in range(len(weights)):
+            total += _weight_word(weights[i], scale, LEAST_FRACTION)
+        by_sum = node.weight_exponent + bit_length(total)
+    return min(by_heaviest, by_sum + 1) - SUM_BITS
+
+
 @helper
 def rescale(fit: Fit, node: Any) -> tuple[bool, bool]:
     """Give the node scales of its own where its parent's have grown coarse.
@@ -115,8 +134,7 @@ def rescale(fit: Fit, node: Any) -> tuple[bool, bool]:
         if is_root or exponent <= node.target_exponent - SHRINK_BITS:
             node.centre, node.target_exponent, is_new = centre, exponent, True
     if fit.rule.has_fractions:
-        exponent = _exponent_above(_extremes(entries.weights[start:stop])[1])
-        exponent -= SUM_BITS - bit_length(len(entries.marks))
+        exponent = _weight_exponent(fit, node, entries.weights[start:stop])
         if is_root or exponent <= node.weight_exponent - SHRINK_BITS:
             node.weight_exponent, is_new = exponent, True
     return is_new, is_pure
@@ -132,8 +150,9 @@ def fill_words(fit: Fit, node: Any, word: int, start: int, stop: int, words: Int
             words[i] = 1
     else:
         scale = power_of_two(-node.weight_exponent)
+        least = LEAST_FRACTION if fit.rule.has_fractions else 1
         for i in range(n):
-            words[i] = max(int64(np.rint(weights[i] * scale)), 1)
+            words[i] = _weight_word(weights[i], scale, least)
     if word == AMOUNT:
         centre, scale = node.centre, power_of_two(fit.rule.target_bits - node.target_exponent)
         if fit.rule.has_fractions:

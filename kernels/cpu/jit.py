@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -89,6 +89,8 @@ class _Kernel(CPUDispatcher):
                 outcome.set_exception(error)
 
         threading.Thread(target=compile_aside, daemon=True).start()
+        while not outcome.done():
+            wait([outcome], timeout=0.1)
         return outcome.result()
 
 

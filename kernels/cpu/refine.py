@@ -138,9 +138,9 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
         threshold = midpoint(low, high)
         margin = min(threshold - low, high - threshold) if threshold > low else 0.0
 
-    unit = power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent)
-    gain = cut.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit
-    if gain * GAIN_SLACK < rule.min_gain:
+    gain = cut.gain * power_of_two(node.weight_exponent) / rule.total_weight
+    unit = power_of_two(node.target_exponent - rule.target_bits)
+    if gain * unit * unit * GAIN_SLACK < rule.min_gain:
         return
     n_right = n_missing = 0
     for i in range(len(marks)):
@@ -148,6 +148,8 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
     missing_mark = LEFT if cut.missing_left else RIGHT
     for i in range(len(marks) if n_missing else 0):
         marks[i] = missing_mark if marks[i] == MISSING else marks[i]
-    node.column, node.threshold, node.margin, node.gain = cut.column, threshold, margin, gain
+    unit = power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent)
+    node.column, node.threshold, node.margin = cut.column, threshold, margin
+    node.gain = gain * unit * unit
     node.missing_left, node.saw_missing = cut.missing_left, n_missing > 0
     node.n_left, node.n_levels = len(marks) - n_right - n_missing * missing_mark, cut.n_levels

@@ -27,8 +27,8 @@ __device__ i64 entry_word(const Fit& fit, const Node& node, int word, int i) {
     const i64 entry = first_entry(fit.entries, node) + i;
     i64 weight = 1;
     if (word != COUNT && fit.entries.weights.size)
-        weight =
-            most<i64>(rint(fit.entries.weights[entry] * power_of_two(-node.weight_exponent)), 1);
+        weight = most<i64>(rint(fit.entries.weights[entry] * power_of_two(-node.weight_exponent)),
+                           fit.rule.has_fractions ? LEAST_FRACTION : 1);
     if (word != AMOUNT) return weight;
     const double scale = power_of_two(fit.rule.target_bits - node.target_exponent);
     const double distance = (fit.entries.targets[entry] - node.centre) * scale;
@@ -43,18 +43,22 @@ extern "C" __global__ void find_extremes(ARGUMENT Fit fit, ARGUMENT Frontier fro
     const Entries& entries = fit.entries;
     const i64 first = first_entry(entries, frontier.nodes[tile.owner]);
     u64 highest = 0, not_lowest = 0, heaviest = 0;
+    i64 weight = 0;
     for (int i = tile.start + warp.rank(); i < tile.stop; i += WARP) {
         const u64 key =
             ordered_key(entries.targets.size ? entries.targets[first + i] : 0) ^ SIGN_BIT;
         highest = most(highest, key), not_lowest = most(not_lowest, ~key);
         if (entries.weights.size)
             heaviest = most<u64>(heaviest, ordered_key(entries.weights[first + i]) ^ SIGN_BIT);
+        weight += entry_word(fit, frontier.nodes[tile.owner], WEIGHT, i);
     }
+    weight = warp.reduce(weight, Add());
     highest = warp.reduce(highest, Most());
     not_lowest = warp.reduce(not_lowest, Most());
     heaviest = warp.reduce(heaviest, Most());
     if (warp.rank() == 0) {
         State& state = frontier.states[tile.owner];
+        add_to_global(state.weight, weight);
         atomicMax(&state.highest, highest);
         atomicMax(&state.not_lowest, not_lowest);
         atomicMax(&state.heaviest, heaviest);
@@ -88,7 +92,10 @@ __device__ bool rescale(const Fit& fit, Node& node, State& state) {
         node.centre = scales.centre, node.target_exponent = scales.target_exponent;
         state.is_rescaled = true;
     }
-    const int exponent = scales.weight_exponent - (SUM_BITS - bit_length(fit.entries.marks.size));
+    const int by_heaviest = scales.weight_exponent + bit_length(fit.entries.marks.size);
+    const int by_sum = is_root ? exponent_above(fit.rule.total_weight)
+                               : node.weight_exponent + bit_length(state.weight);
+    const int exponent = least(by_heaviest, by_sum + 1) - SUM_BITS;
     if (fit.rule.has_fractions && (is_root || exponent <= node.weight_exponent - SHRINK_BITS))
         node.weight_exponent = exponent, state.is_rescaled = true;
     if (!fit.rule.n_classes) return scales.low == scales.high;

@@ -66,13 +66,13 @@ extern "C" __global__ void settle_splits(ARGUMENT Fit fit, ARGUMENT Frontier fro
     const Offer best = search.best[i];
     Node& node = frontier.nodes[i];
     node.column = frontier.states[i].is_open && best.merit < 0 ? UNSEARCHED : LEAF;
-    const double unit =
+    const double gain = best.gain * power_of_two(node.weight_exponent) / rule.total_weight;
+    const double unit = power_of_two(node.target_exponent - rule.target_bits);
+    if (best.merit < 0 || gain * unit * unit * GAIN_SLACK < rule.min_gain) return;
+    const double relative =
         power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent);
-    const double gain =
-        best.gain * power_of_two(node.weight_exponent) / rule.total_weight * unit * unit;
-    if (best.merit < 0 || gain * GAIN_SLACK < rule.min_gain) return;
-    node.column = best.column, node.gain = gain, node.missing_left = best.missing_left,
-    node.n_left = 0;
+    node.column = best.column, node.gain = gain * relative * relative;
+    node.missing_left = best.missing_left, node.n_left = 0;
     node.threshold = infinite(), node.margin = 0, node.saw_missing = false;
     if (best.high == best.high) {
         const double threshold = node.threshold = midpoint(best.low, best.high);

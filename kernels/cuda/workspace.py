@@ -23,6 +23,7 @@ STATE = record(
     highest=np.uint64,  # these three are keys with the sign bit flipped
     not_lowest=np.uint64,
     heaviest=np.uint64,
+    weight=np.int64,  # at the scale that the node inherited
     limbs=(np.int64, 6),  # of `moments`
     is_open=np.int32,
     is_rescaled=np.int32,

@@ -1,0 +1,17 @@
+"""The examples in the README and the manual run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+@pytest.mark.filterwarnings("ignore::gputree.BackendFallbackWarning")
+def test_examples_run_and_print_a_tree(page, capsys):
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        exec(example, {})
+
+    assert "|-- " in capsys.readouterr().out
