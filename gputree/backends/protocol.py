@@ -82,4 +82,4 @@ class Backend(Protocol):
         """`starts[-1]` records of `layout.TALLY`: each leaf's classes, then zeros."""
 
     def close(self) -> None:
-        """Give the memory back."""
+        """Give the memory back. A second call does nothing."""

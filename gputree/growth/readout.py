@@ -24,10 +24,11 @@ def read_tree(
     order[numbers] = np.arange(len(nodes))
     is_split = first_child[order] > 0
     split_ids, leaves = order[is_split], nodes.take(order[~is_split])
-    splits, left = nodes.take(split_ids), first_child[split_ids]
 
     room = starts_of(np.minimum(leaves["n_rows"], max(rule.n_classes, 1)))
     tallies = backend.tally(leaves, room)
+    backend.close()  # so that the tree is built in the memory that the bins held
+    splits, left = nodes.take(split_ids), first_child[split_ids]
     is_used = tallies["weight"] > 0
     is_mean = is_used & (rule.n_classes == 0)
     split_places, leaf_places = np.flatnonzero(is_split), np.flatnonzero(~is_split)

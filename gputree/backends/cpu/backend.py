@@ -113,7 +113,9 @@ class CpuBackend:
         return room.tallies
 
     def close(self) -> None:
-        """Nothing to do: the arrays go when the last thread lets go of this object."""
+        # An interrupted thread may still be reading the raw columns, which kernels know by address.
+        for name in vars(self).keys() - {"_blocks"}:
+            delattr(self, name)
 
     def _is_shared(self, nodes: Records) -> NDArray[np.bool_]:
         return nodes["n_rows"] > min(self._small_rows, LEAST_SHARED_VALUES // len(self._columns))

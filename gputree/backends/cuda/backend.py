@@ -140,6 +140,8 @@ class CudaBackend:
         return tallies
 
     def close(self) -> None:
+        if not vars(self):
+            return
         self._stream.synchronize()
         self._cleanup.close()
         vars(self).clear()  # a traceback may hold this object, but must not hold the card
