@@ -14,7 +14,7 @@ TARGET_LEAD = 5
 def main() -> None:
     cupy = import_module("cupy")
     X, y, X_test, y_test = DATASETS["10M x 28"]()
-    job = Job(is_regression=False, max_depth=12, n_threads=-1, device="cuda")
+    job = Job(is_regression=False, max_depth=12, n_threads=-1, device="cuda", n_rows=len(X))
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), "- 10M x 28, depth 12")
 
     def timed(model, given) -> float:

@@ -77,6 +77,9 @@ def fashion_mnist() -> Dataset:
 DATASETS: dict[str, Callable[[], Dataset]] = {
     "1k x 28": partial(two_classes, 1_000),
     "100k x 28": partial(two_classes, 100_000),
+    "200k x 28": partial(two_classes, 200_000),
+    "200k x 54, 7 classes": partial(seven_classes, 200_000),
+    "200k x 20, regression": partial(regression, 200_000),
     "1M x 28": partial(two_classes, 1_000_000),
     "10M x 28": partial(two_classes, 10_000_000),
     "500k x 54, 7 classes": partial(seven_classes, 500_000),

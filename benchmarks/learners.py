@@ -1,6 +1,8 @@
-"""Each library, set up to grow one unregularised tree that sees every row and column."""
+"""Each library, set up to grow one unregularised tree, or a forest with its own defaults."""
 
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 LIGHTGBM_MOST_LEAVES = 131_072
@@ -13,6 +15,8 @@ class Job(NamedTuple):
     max_depth: int | None
     n_threads: int
     device: str
+    n_rows: int
+    n_trees: int = 0  # of a forest; 0 for a single tree
 
 
 def _gputree(job: Job) -> Any:
@@ -51,7 +55,7 @@ def _lightgbm(job: Job) -> Any:
         n_estimators=1,
         learning_rate=1,
         max_depth=job.max_depth or -1,
-        num_leaves=min(2 ** (job.max_depth or 99), LIGHTGBM_MOST_LEAVES),
+        num_leaves=min(2 ** (job.max_depth or 99), job.n_rows, LIGHTGBM_MOST_LEAVES),
         min_child_samples=1,
         n_jobs=job.n_threads,
         verbose=-1,
@@ -74,6 +78,19 @@ def _xgboost(job: Job) -> Any:
     )
 
 
+def _forest(module: str, job: Job) -> Any:
+    kind = "RandomForestRegressor" if job.is_regression else "RandomForestClassifier"
+    options = {"backend": job.device} if module == "gputree" else {}
+    return getattr(import_module(module), kind)(
+        job.n_trees, max_depth=job.max_depth, n_jobs=job.n_threads, random_state=0, **options
+    )
+
+
+FORESTS: dict[str, Callable[[Job], Any]] = {
+    "gputree": partial(_forest, "gputree"),
+    "scikit-learn": partial(_forest, "sklearn.ensemble"),
+    "oneDAL": partial(_forest, "sklearnex.ensemble"),
+}
 LEARNERS: dict[str, Callable[[Job], Any]] = {
     "gputree": _gputree,
     "scikit-learn": _scikit_learn,

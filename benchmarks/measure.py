@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.datasets import Dataset
-from benchmarks.learners import LEARNERS, Job
+from benchmarks.learners import FORESTS, LEARNERS, Job
 
 _REPEAT_SECONDS = 3
 _MOST_REPEATS = 200
@@ -44,8 +44,9 @@ def _memory(field: str) -> int:
 def _measure(learner: str, job: Job, path: Path) -> Figures:
     with np.load(path) as arrays:
         X, y, X_test, y_test = (arrays[name] for name in Dataset._fields)
-    LEARNERS[learner](job).fit(X[:500], y[:500]).predict(X[:500])  # loads or compiles its code
-    model = LEARNERS[learner](job)
+    make = (FORESTS if job.n_trees else LEARNERS)[learner]
+    make(job).fit(X[:500], y[:500]).predict(X[:500])  # loads or compiles its code
+    model = make(job)
 
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, began = _memory("VmRSS"), time.perf_counter()

@@ -1,8 +1,19 @@
 """Decision trees at histogram speed with exact thresholds, on CPUs and GPUs."""
 
 from gputree.backends.switch import BackendFallbackWarning
+from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
+from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from gputree.estimators.front import fit
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
-__all__ = ["BackendFallbackWarning", "DecisionTreeClassifier", "DecisionTreeRegressor", "fit"]
+__all__ = [
+    "BackendFallbackWarning",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "fit",
+]

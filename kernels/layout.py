@@ -79,6 +79,7 @@ NODE = record(
     margin=np.float64,  # from the threshold to the nearest training value
     gain=np.float64,  # per unit of the root's weight, in squares of the root's target unit
     n_rows=np.int32,
+    tree=np.int32,  # its place in `Fit.roots`
     depth=np.int32,
     column=np.int32,
     n_left=np.int32,
@@ -90,11 +91,21 @@ NODE = record(
     saw_missing=np.int16,  # in a column of numbers
 )
 
+# One of the trees that grow together.
+ROOT = record(
+    key=np.int64,  # the root node's; two more streams from it draw the tree's columns and its bag
+    weight=np.float64,
+    n_rows=np.int64,
+)
+COLUMN_STREAM, BAG_STREAM = -2, -3  # counters that no node uses
+MOST_COPIES = 16  # of one row in a bag
+
 # The best split so far: between two occupied bins, or inside one.
 CUT = record(
     merit=np.float64,  # the gain, less what chance would give; negative while there is no cut
     gain=np.float64,
     column=np.int32,
+    precedence=np.int32,  # of equal merits, the lowest wins
     low_bin=np.int32,
     high_bin=np.int32,
     missing_left=np.int32,
@@ -112,6 +123,7 @@ STEP = record(bound=np.float32, sign=np.float32, column=np.int32, link=np.int32)
 Columns = Annotated[Any, COLUMN]
 Binnings = Annotated[Any, BINNING]
 Nodes = Annotated[Any, NODE]
+Roots = Annotated[Any, ROOT]
 Cuts = Annotated[Any, CUT]
 Tallies = Annotated[Any, TALLY]
 Steps = Annotated[Any, STEP]
@@ -167,10 +179,12 @@ class Rule(Struct):
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
-    max_features: int
-    min_weight_leaf: float
+    n_tree_columns: int  # that each tree draws
+    max_features: int  # that each node draws from its tree's
+    ties_by_turn: bool  # rather than by column, which would favour early columns in every tree
+    min_weight_fraction_leaf: float
     min_gain: float
-    total_weight: float
+    row_bits: int  # enough to count any tree's rows
     has_fractions: bool  # weights are not whole numbers
     counts_rows: bool  # `min_samples_leaf` cannot be read off the weights
     target_bits: int  # a quantised target has this many, before its weight multiplies it
@@ -187,7 +201,16 @@ class Fit(Struct):
 
     bins: Bins
     entries: Entries
+    roots: Roots
     rule: Rule
+
+
+class Bags(Struct):
+    """Which rows some trees see. A row has a copy for each bound that its random draw reaches."""
+
+    keys: Int64s  # by tree
+    bounds: Int64s  # `MOST_COPIES` of them; empty if each tree sees each row once
+    grain: float  # weights are totalled as whole numbers of 1 / grain
 
 
 class Leaves(Struct):
@@ -199,23 +222,46 @@ class Leaves(Struct):
 
 
 class Router(Struct):
-    """A tree laid out for prediction."""
+    """Trees laid out for prediction, end to end."""
 
     steps: Steps
     bounds: Float64s  # by step, for values of any type
-    level_starts: Int64s  # by step; empty if no test is on categories
+    level_starts: Int64s  # by step
     levels: Float64s  # for each test on categories, those that go against the missing values
-    nodes: Int32s  # the node that each step stands for
-    depth: int
+    nodes: Int32s  # the node of its tree that each step stands for
+    roots: Int64s  # by tree: its first step
+    depths: Int64s
 
 
 class Journey(Struct):
-    """Rows to route, and what they find."""
+    """Rows to route."""
 
     columns: Columns
-    outcomes: Int64s  # by node: any 64 bits; if empty, its number
-    answers: Int64s  # by row: the outcome of its leaf
+    n_rows: int
     # If the columns are one matrix, where it lies. The CPU then skips their table.
     origin: int = 0
     row_stride: int = 0
     column_stride: int = 0
+
+
+class Answers(Struct):
+    """What rows find in one tree."""
+
+    outcomes: Int64s  # by node: any 64 bits; if empty, its number
+    by_row: Int64s
+
+
+class Ballots(Struct):
+    """What each leaf adds to a row's sums."""
+
+    starts: Int64s  # by step
+    places: Int32s  # a class, or 0 in regression
+    amounts: Float64s
+
+
+class Poll(Struct):
+    """Sums over trees, taken in the trees' order."""
+
+    bags: Bags  # if it has bounds, a tree votes only on rows that it never saw
+    sums: Float64s  # (n_rows, classes or 1), from zeros
+    n_voters: Int32s  # by row, from zeros

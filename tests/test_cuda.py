@@ -100,7 +100,7 @@ def test_subnormal_targets_and_weights_survive_on_the_card(cupy):
 
 
 def test_a_small_workspace_makes_batches_but_the_same_model(low_tiers, monkeypatch):
-    monkeypatch.setattr("gputree.backends.cuda.backend.WORKSPACE_BYTES", 0)
+    monkeypatch.setattr("gputree.backends.cuda.stand.WORKSPACE_BYTES", 0)
     X, y, categorical = messy_table(0, 4000, 5)
     options = {"categorical_features": categorical, "max_bins": 64, "max_depth": 9}
 
@@ -156,6 +156,10 @@ def test_the_tests_reach_every_kernel(low_tiers, cupy):
     gputree.fit(
         cupy.asarray(X), y, categorical_features=categorical, max_depth=8, max_bins=32
     ).apply(cupy.asarray(X))
+
+    gputree.fit(X[:20], y[:20], model="forest", n_estimators=2, backend="cuda").predict(
+        cupy.asarray(X[:20])
+    )
 
     assert {*kernels.launches} - {"probe"} == set(dict(kernels.SIGNATURE.findall(cuda_source())))
 

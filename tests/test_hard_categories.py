@@ -153,6 +153,15 @@ def test_a_column_of_names_is_never_used(backend, criterion):
     assert model.feature_importances_[0] == 0
 
 
+def test_names_are_not_used_where_targets_are_coarsely_rounded(backend):
+    rng = np.random.default_rng(0)
+    X, y = np.column_stack([np.arange(400), rng.random(400)]), rng.random(400) ** 8
+
+    model = fit_tree(X, y, criterion="squared_error", backend=backend, categorical_features=[0])
+
+    assert 0 not in model.tree_.feature
+
+
 def titanic():
     table = pd.read_csv(shared_file("data/titanic.csv"))
     return table.drop(columns="survived"), table["survived"], ["name", "ticket"]

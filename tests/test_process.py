@@ -87,7 +87,7 @@ import numpy as np
 from gputree.growth.progress import reporting
 from gputree.kernels.cpu.nodes import Numbering, number_depth_first
 with reporting("auto", 1, 1):
-    number_depth_first(Numbering(*np.zeros((3, 1), np.int32)))
+    number_depth_first(Numbering(*np.zeros((3, 1), np.int32)), 1)
 """
 
     def run(**environment):

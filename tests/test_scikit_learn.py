@@ -138,12 +138,19 @@ def test_shared_parameters_have_the_same_defaults(name):
     assert {key: ours[key] for key in shared} == {key: theirs[key] for key in shared}
 
 
-@pytest.mark.parametrize("kind", [gputree.DecisionTreeClassifier, gputree.DecisionTreeRegressor])
-def test_scikit_learns_own_checks_pass(kind):
-    results = check_estimator(kind(), on_skip=None, on_fail=None)
+@pytest.mark.parametrize(
+    "name", [name for name in gputree.__all__ if name.endswith(("fier", "sor"))]
+)
+def test_scikit_learns_own_checks_pass(name):
+    is_tree = name.startswith("Decision")
+    model = getattr(gputree, name)(**{} if is_tree else {"n_estimators": 10})
 
-    assert len(results) > 40
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    results = check_estimator(model, on_skip=None, on_fail=None)
+
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    if not is_tree:  # a bag is drawn by row, so a weight of 2 is not two rows
+        failed.pop("check_sample_weight_equivalence_on_dense_data")
+    assert (len(results) > 40, failed) == (True, {})
 
 
 def test_a_grid_search_picks_the_same_depth():

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.kernels.layout import Rule
+from gputree.kernels.layout import Bags, Rule
+from gputree.model.tree import Tree
 
 Records = NDArray[Any]
 Advance = Callable[[Records], None]  # told of nodes as their subtrees are finished
@@ -52,19 +53,10 @@ class Grown(NamedTuple):
     levels: NDArray[np.float64]
 
 
-class Backend(Protocol):
-    """Holds one fit's rows, from binning to the leaves."""
+class Stand(Protocol):
+    """Trees that grow together. Their roots' segments lie end to end."""
 
-    name: str
-
-    def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
-        """Raw values, one row for each of `columns`. Threads may call this together."""
-
-    def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
-        """Bin these columns and keep the others' codes. A new `code_size` lists them all."""
-
-    def start(self, rule: Rule) -> None:
-        """Gather the rows of positive weight into the root's segment."""
+    roots: Records  # of `layout.ROOT`
 
     def search(self, nodes: Records) -> Iterable[Grown]:
         """Give each node its best split, or make it a leaf."""
@@ -83,3 +75,24 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Give the memory back. A second call does nothing."""
+
+
+Grow = Callable[[Stand], list[Tree]]
+
+
+class Backend(Protocol):
+    """Holds one fit's bins."""
+
+    name: str
+
+    def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
+        """Raw values, one row for each of `columns`. Threads may call this together."""
+
+    def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
+        """Bin these columns and keep the others' codes. A new `code_size` lists them all."""
+
+    def plant(self, rule: Rule, bags: Bags, most_together: int, grow: Grow) -> list[Tree]:
+        """A tree for each bag, in order. `grow` is called on stands, perhaps in several threads."""
+
+    def close(self) -> None:
+        """Give the memory back."""

@@ -1,10 +1,13 @@
 """Pick a backend, and fall back to the CPU where CUDA cannot be used."""
 
 import re
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from importlib import import_module
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any, TypeVar
 
 from gputree.backends.cpu.backend import CpuBackend
@@ -15,7 +18,7 @@ from gputree.data.problem import Problem
 
 Result = TypeVar("Result")
 
-AUTO_CUDA_VALUES = 50_000_000  # rows x columns from which "auto" tries the GPU
+AUTO_CUDA_VALUES = 50_000_000  # rows x columns x trees from which "auto" tries the GPU
 BACKEND_NAME = re.compile(r"auto|cpu|cuda(:[0-9]{1,4})?")
 
 
@@ -34,11 +37,10 @@ def at_home(*given: Any) -> AbstractContextManager[Any]:
 
 
 def run_on_backend(
-    choice: str, problem: Problem, threads: Threads, job: Callable[[Backend], Result]
+    choice: str, problem: Problem, n_values: int, threads: Threads, job: Callable[[Backend], Result]
 ) -> Result:
     """Run a job on the backend that `choice` leads to. A fault in a kernel is not caught."""
-    features = problem.features
-    is_large = features.is_on_device or features.n_rows * features.n_columns >= AUTO_CUDA_VALUES
+    is_large = problem.features.is_on_device or n_values >= AUTO_CUDA_VALUES
     if choice.startswith("cuda") or (choice == "auto" and is_large):
         try:
             card = choice.partition(":")[2]
@@ -46,9 +48,14 @@ def run_on_backend(
         except Unusable as reason:
             if choice != "auto":
                 message = f"backend={choice!r} cannot be used, so the fit runs on the CPU. {reason}"
-                warnings.warn(message, BackendFallbackWarning, stacklevel=4)
+                warnings.warn(message, BackendFallbackWarning, stacklevel=_frames_to_caller())
     with closing(CpuBackend(problem, threads)) as backend:
         return job(backend)
+
+
+def _frames_to_caller() -> int:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("gputree."), modules))
 
 
 def _cuda() -> Any:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from itertools import pairwise
 from queue import Empty, SimpleQueue
@@ -42,7 +43,7 @@ class Threads:
     """
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count, self.is_inline = count, False
         self.cancelled = np.zeros(1, np.uint8)
         self._inboxes: list[SimpleQueue[Callable[[int], None] | None]] = []
 
@@ -54,6 +55,12 @@ class Threads:
         for inbox in self._inboxes:
             inbox.put(None)
 
+    def inline(self) -> "Threads":
+        """A pool for use inside a task: it runs all on the caller, and is cancelled with this."""
+        inner = Threads(1)
+        inner.is_inline, inner.cancelled = True, self.cancelled
+        return inner
+
     def map(
         self, task: Callable[[int, Item], Result], items: Sequence[Item], is_long: bool = False
     ) -> list[Result]:
@@ -61,14 +68,16 @@ class Threads:
 
         If a task `is_long`, the caller only waits, and so stays able to answer Ctrl-C.
         """
+        is_long = is_long and not self.is_inline
         results: list[Any] = [None] * len(items)
         turns: Iterator[int] = iter(range(len(items)))
         outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
         def take_turns(thread: int) -> None:
             for turn in turns:
-                if not self.cancelled[0]:
-                    results[turn] = task(thread, items[turn])
+                if self.cancelled[0]:
+                    raise CancelledError
+                results[turn] = task(thread, items[turn])
 
         def report(thread: int) -> None:
             try:

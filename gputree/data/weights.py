@@ -20,7 +20,7 @@ from gputree.data.arrays import (
 )
 from gputree.data.target import Target
 
-_WHOLE_BITS = 31  # whole weights total less than this many bits
+WHOLE_BITS = 31  # whole weights total less than this many bits
 _LIGHTEST = 2.0**-900  # of the heaviest; no positive weight is taken as less
 
 
@@ -86,13 +86,13 @@ def _normalise(weights: Array) -> Weights:
 
     unit = math.ldexp(1.0, math.frexp(heaviest)[1] - 1)
     shares = np.where(is_active, np.maximum(weights / unit, _LIGHTEST), 0.0)  # below 2
-    scaled = shares * 2.0 ** (_WHOLE_BITS - 1)
+    scaled = shares * 2.0 ** (WHOLE_BITS - 1)
     whole = scaled.astype(np.int64)
     if (whole == scaled).all():
-        step = int(np.where(is_active, whole & -whole, 2**_WHOLE_BITS).min())
+        step = int(np.where(is_active, whole & -whole, 2**WHOLE_BITS).min())
         total = int(whole.sum()) // step
-        if total < 2**_WHOLE_BITS:
-            unit *= step / 2.0 ** (_WHOLE_BITS - 1)
+        if total < 2**WHOLE_BITS:
+            unit *= step / 2.0 ** (WHOLE_BITS - 1)
             return Weights(scaled / step, n_active, float(total), unit, is_uniform=False)
     # An integer sum is the same in any order, and so on any device.
     grain = 2.0 ** (61 - n_active.bit_length())

@@ -79,6 +79,15 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
             lambda value: isinstance(value, np.random.RandomState),
         ],
     ),
+    "n_estimators": ("a whole number from 1 to 1,000,000", [_whole(1, 10**6)]),
+    "max_samples": (
+        "None, a whole number from 1, or a fraction",
+        [_one_of(None), _whole(1), _fraction],
+    ),
+    "bootstrap": ("True or False", [_is_flag]),
+    "warm_start": ("True or False", [_is_flag]),
+    "oob_score": ("True, False or a function of y and its predictions", [_is_flag, callable]),
+    "voting": ("'soft' or 'hard'", [_one_of("soft", "hard")]),
     "verbose": (
         "'auto', True or False",
         [_one_of("auto"), _whole(0), _is_flag],
@@ -94,8 +103,24 @@ def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:
             raise ValueError(f"{name} must be {words}, not {getattr(estimator, name)!r}.")
 
 
-def resolve_settings(estimator: Any, problem: Problem) -> Settings:
-    """Turn fractions and defaults into numbers."""
+def drawn_columns(given: Any, n_columns: int) -> int:
+    """The number that a `max_features` stands for."""
+    if isinstance(given, str):
+        given = math.isqrt(n_columns) if given == "sqrt" else n_columns.bit_length() - 1
+    elif not isinstance(given, Integral):
+        given = (given or 1) * n_columns
+    return min(max(int(given), 1), n_columns)
+
+
+def draw_seed(random_state: Any) -> int:
+    """The seed of all of a fit's random choices."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def resolve_settings(
+    estimator: Any, problem: Problem, n_tree_columns: int | None = None
+) -> Settings:
+    """Turn a tree's fractions and defaults into numbers. Only ensembles give `n_tree_columns`."""
     n_rows, n_columns = problem.weights.n_active, problem.features.n_columns
 
     def rows(given: Any) -> int:
@@ -105,13 +130,6 @@ def resolve_settings(estimator: Any, problem: Problem) -> Settings:
             else math.ceil(given * n_rows)
         )
 
-    drawn = estimator.max_features
-    if isinstance(drawn, str):
-        drawn = math.isqrt(n_columns) if drawn == "sqrt" else n_columns.bit_length() - 1
-    elif not isinstance(drawn, Integral):
-        drawn = int((drawn or 1) * n_columns)
-    drawn = min(max(int(drawn), 1), n_columns)
-    is_random = drawn < n_columns
     return Settings(
         criterion="entropy" if estimator.criterion == "log_loss" else estimator.criterion,
         max_depth=min(int(estimator.max_depth or n_rows), n_rows),
@@ -119,10 +137,11 @@ def resolve_settings(estimator: Any, problem: Problem) -> Settings:
         min_samples_leaf=rows(estimator.min_samples_leaf),
         min_weight_fraction_leaf=float(estimator.min_weight_fraction_leaf),
         min_impurity_decrease=float(estimator.min_impurity_decrease),
-        max_features=drawn,
+        max_features=drawn_columns(estimator.max_features, n_tree_columns or n_columns),
         max_leaf_nodes=estimator.max_leaf_nodes and min(int(estimator.max_leaf_nodes), n_rows + 1),
         max_bins=automatic_bins(n_columns)
         if estimator.max_bins == "auto"
         else int(estimator.max_bins),
-        key=int(check_random_state(estimator.random_state).randint(2**31 - 1)) if is_random else 0,
+        n_tree_columns=n_tree_columns or n_columns,
+        is_ensemble=n_tree_columns is not None,
     )

@@ -1,68 +1,37 @@
 """CART as scikit-learn estimators."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.protocol import Backend
 from gputree.backends.routing import route
-from gputree.backends.switch import adopt, at_home, run_on_backend
-from gputree.backends.threads import Threads, thread_count
 from gputree.data.arrays import Array, beside, look_up, to_host
-from gputree.data.features import Features, as_matrix, prediction_features, training_features
-from gputree.data.problem import Problem
-from gputree.data.target import Target, class_target, regression_target, target_vector
-from gputree.data.weights import row_weights
-from gputree.estimators.parameters import check_parameters, resolve_settings
+from gputree.data.features import Features
+from gputree.estimators.base import Classifier, Model, Regressor
+from gputree.estimators.parameters import check_parameters, draw_seed, resolve_settings
 from gputree.explain.text import TreeText
-from gputree.growth.cart import grow_cart
-from gputree.growth.progress import reporting
-from gputree.model.tree import Tree
+from gputree.growth.bags import Sampling
 
 PRINTED_DEPTH = 5
 
 
-class _DecisionTree(BaseEstimator):
-    _criteria: ClassVar[tuple[str, ...]]
-    n_jobs: int | None
-
-    def _target(self, y: Array) -> Target:
-        raise NotImplementedError
+class _DecisionTree(Model):
+    _fitted_attribute = "tree_"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
         check_parameters(self, self._criteria)
-        with at_home(X, y, sample_weight):
-            matrix = as_matrix(adopt(X))
-            target = self._target(target_vector(adopt(y), len(matrix)))
-            weights = row_weights(adopt(sample_weight), getattr(self, "class_weight", None), target)
-            problem = Problem(
-                *training_features(matrix, self.categorical_features), target, weights
-            )
+        matrix, problem = self._problem(X, y, sample_weight, self)
         settings = resolve_settings(self, problem)
-
-        with (
-            Threads(thread_count(self.n_jobs, 16 * matrix.size)) as threads,
-            reporting(self.verbose, weights.n_active, settings.max_depth) as progress,
-        ):
-
-            def grow(backend: Backend) -> tuple[str, Tree]:
-                return backend.name, grow_cart(backend, problem, settings, threads, progress)
-
-            backend_name, tree = run_on_backend(self.backend, problem, threads, grow)
-
-        self._check_columns(X, matrix, reset=True)
-        self._schema = problem.schema
-        self.backend_, self.max_features_, self.n_outputs_ = backend_name, settings.max_features, 1
-        self.is_categorical_ = problem.schema.is_categorical
-        if target.classes is not None:
-            self.classes_, self.n_classes_ = target.classes, target.n_classes
-        self.tree_ = tree
+        is_random = settings.max_features < settings.n_tree_columns
+        seed = draw_seed(self.random_state) if is_random else 0
+        backend, (tree,), _ = self._grow(problem, settings, seed, range(1), Sampling())
+        self._remember(X, matrix, problem, backend)
+        self.max_features_, self.tree_ = settings.max_features, tree
         return self
 
     def apply(self, X: Any) -> Array:
@@ -108,34 +77,11 @@ class _DecisionTree(BaseEstimator):
     def __str__(self) -> str:
         return self.to_text() if self.__sklearn_is_fitted__() else repr(self)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "tree_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def _check_columns(self, X: Any, matrix: Array, reset: bool) -> None:
-        is_plain = X is matrix and not hasattr(self, "feature_names_in_")
-        if is_plain and (reset or matrix.shape[1] == self.n_features_in_):
-            self.n_features_in_: int = matrix.shape[1]  # scikit-learn's check would take longer
-        else:
-            named = X if hasattr(X, "columns") else matrix
-            validate_data(self, named, skip_check_array=True, reset=reset)
-
-    def _features(self, X: Any) -> Features:
-        check_is_fitted(self)
-        with at_home(X):
-            matrix = as_matrix(adopt(X))
-            self._check_columns(X, matrix, reset=False)
-            return prediction_features(matrix, self._schema)
-
     def _route(self, features: Features, outcomes: NDArray[Any] | None = None) -> Array:
         return route(self.tree_, features, outcomes, self.n_jobs)
 
 
-class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
+class DecisionTreeClassifier(Classifier, _DecisionTree):
     """A CART classifier. Parameters that scikit-learn's also has keep their meaning and default.
 
     Parameters
@@ -152,8 +98,6 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     verbose : "auto" or bool
         "auto" shows a progress bar at a terminal; False prints nothing at all.
     """
-
-    _criteria = ("gini", "entropy", "log_loss", "misclassification")
 
     def __init__(
         self,
@@ -174,10 +118,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
     ) -> None:
-        _store_parameters(self, locals())
-
-    def _target(self, y: Array) -> Target:
-        return class_target(y)
+        self._store(locals())
 
     def predict(self, X: Any) -> Array:
         """The heaviest class of each row's leaf."""
@@ -186,8 +127,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
         is_number = classes.dtype.kind in "biuf"
         if is_number and classes.dtype.itemsize == 8 and features.n_rows > len(places):
             return self._route(features, classes[places])  # spares a second pass over the rows
-        found = self._route(features, places)
-        return look_up(classes, found if is_number else to_host(found))
+        return self._labels(self._route(features, places))
 
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): the class shares of each row's leaf, in the order of `classes_`."""
@@ -197,22 +137,9 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
             return beside(shares[to_host(leaves)].toarray(), leaves)
         return look_up(shares.toarray(), leaves)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`."""
-        from sklearn.metrics import accuracy_score
 
-        return _on_host(accuracy_score, y, self.predict(X), sample_weight)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The natural logarithm of `predict_proba`."""
-        with at_home(X), np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-
-class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
+class DecisionTreeRegressor(Regressor, _DecisionTree):
     """A CART regressor. Its parameters are those of `DecisionTreeClassifier`."""
-
-    _criteria = ("squared_error",)
 
     def __init__(
         self,
@@ -232,26 +159,8 @@ class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
     ) -> None:
-        _store_parameters(self, locals())
-
-    def _target(self, y: Array) -> Target:
-        return regression_target(y)
+        self._store(locals())
 
     def predict(self, X: Any) -> Array:
         """The weighted mean of each row's leaf."""
         return self._route(self._features(X), self.tree_.leaf_outcomes)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R² of `predict`."""
-        from sklearn.metrics import r2_score
-
-        return _on_host(r2_score, y, self.predict(X), sample_weight)
-
-
-def _on_host(metric: Any, *arrays: Any) -> float:
-    y, predictions, weights = (to_host(adopt(array)) for array in arrays)
-    return float(metric(y, predictions, sample_weight=weights))
-
-
-def _store_parameters(estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
-    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})

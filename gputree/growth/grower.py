@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from gputree.backends.protocol import Backend, Records
+from gputree.backends.protocol import Records, Stand
 from gputree.growth.progress import Progress
 from gputree.growth.table import Ids, NodeTable
 from gputree.kernels.cpu.nodes import Family, beget
@@ -12,23 +12,28 @@ from gputree.kernels.layout import NODE, UNSEARCHED
 
 
 class Grower:
-    """Grows the tree of one started backend."""
+    """Grows the trees of one stand."""
 
-    def __init__(self, backend: Backend, n_rows: int, key: int, progress: Progress) -> None:
-        self._backend, self._progress = backend, progress
-        root = np.zeros(1, NODE)
-        root["n_rows"], root["key"], root["column"] = n_rows, key, UNSEARCHED
+    def __init__(self, stand: Stand, progress: Progress) -> None:
+        self._stand, self._progress = stand, progress
+        roots, sizes = np.zeros(len(stand.roots), NODE), stand.roots["n_rows"]
+        roots["start"], roots["n_rows"], roots["key"] = (
+            sizes.cumsum() - sizes,
+            sizes,
+            stand.roots["key"],
+        )
+        roots["tree"], roots["column"] = np.arange(len(roots)), UNSEARCHED
         self.table = NodeTable()
-        self._root = self.table.add(root)
+        self._roots = self.table.add(roots)
 
     def grow_fully(self) -> None:
         """Split every node that the rule allows."""
-        frontier = self._root
+        frontier = self._roots
         while len(frontier):
             nodes = self.table.nodes[frontier]
-            is_small = self._backend.is_small(nodes)
+            is_small = self._stand.is_small(nodes)
             if is_small.all():  # small nodes wait for one another, to balance the threads
-                results = self._backend.finish(nodes, self._progress.finished)
+                results = self._stand.finish(nodes, self._progress.finished)
                 frontier = self.table.record(frontier, results)
             else:
                 children = self._expand(self._search(frontier[~is_small]))
@@ -37,9 +42,10 @@ class Grower:
     def grow_best_first(self, max_leaves: int) -> Ids:
         """Split the leaf of greatest gain until there are `max_leaves`. Returns the nodes split.
 
-        A round also expands the nodes likeliest to be wanted later, so rounds are few.
+        The stand must hold one tree. A round also expands the nodes likeliest to be wanted later,
+        so rounds are few.
         """
-        waiting = self._search(self._root)
+        waiting = self._search(self._roots)
         # A node is reached no sooner than the weakest split above it is made.
         promise = self.table.nodes["gain"][waiting]
         queue = [(0.0, 0, 0)] * len(waiting)
@@ -71,7 +77,7 @@ class Grower:
 
     def _search(self, frontier: Ids) -> Ids:
         """Search nodes, and return those that can be split."""
-        self.table.record(frontier, self._backend.search(self.table.nodes[frontier]))
+        self.table.record(frontier, self._stand.search(self.table.nodes[frontier]))
         nodes = self.table.nodes[frontier]
         self._progress.searched(nodes)
         return frontier[nodes["column"] >= 0]
@@ -80,7 +86,7 @@ class Grower:
         parents: Records = self.table.nodes[splits]
         children = np.empty(2 * len(parents), NODE)
         beget(Family(parents, children))
-        self._backend.partition(parents, children)
+        self._stand.partition(parents, children)
         ids = self.table.add(children)
         self.table.nodes["first_child"][splits] = ids[::2]
         return ids

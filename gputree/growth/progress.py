@@ -19,10 +19,10 @@ _BAR_FORMAT = "gputree: growing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 class Progress:
     """Counts a row once for each level, down to the depth that the tree is expected to reach."""
 
-    def __init__(self, is_shown: bool, n_rows: int, max_depth: int) -> None:
+    def __init__(self, is_shown: bool, n_rows: int, max_depth: int, n_trees: float) -> None:
         self._is_shown = is_shown
         self._depth = min(max_depth, math.ceil(math.log2(n_rows)) + 1)
-        self._total, self._done = n_rows * self._depth, 0
+        self._total, self._done = math.ceil(n_rows * self._depth * n_trees), 0
         self._began = time.monotonic()
         self._bar: Any = None
         self._lock = threading.Lock()
@@ -74,10 +74,12 @@ class _CompileNotice(event.Listener):
 
 
 @contextmanager
-def reporting(verbose: Any, n_rows: int, max_depth: int) -> Iterator[Progress]:
+def reporting(verbose: Any, n_rows: int, max_depth: int, n_trees: float = 1) -> Iterator[Progress]:
     """Report on a fit: always if `verbose` is true, and at a terminal if it is "auto"."""
     at_terminal = sys.stderr is not None and sys.stderr.isatty()
-    progress = Progress(at_terminal if verbose == "auto" else bool(verbose), n_rows, max_depth)
+    progress = Progress(
+        at_terminal if verbose == "auto" else bool(verbose), n_rows, max_depth, n_trees
+    )
     try:
         if verbose and sys.stderr is not None:
             with event.install_listener("numba:compile", _CompileNotice()):

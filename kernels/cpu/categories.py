@@ -26,10 +26,10 @@ from gputree.kernels.layout import (
 
 
 @inline
-def is_better(merit: float, column: int, visit: Visit) -> bool:
-    """Whether a column's best cut displaces the node's. Ties go to the lowest column."""
+def is_better(merit: float, precedence: int, visit: Visit) -> bool:
+    """Whether a column's best cut displaces the node's."""
     cut = visit.cut[0]
-    return merit > cut.merit or (merit == cut.merit and merit >= 0 and column < cut.column)
+    return merit > cut.merit or (merit == cut.merit and merit >= 0 and precedence < cut.precedence)
 
 
 @inline
@@ -136,7 +136,7 @@ def _record_subset(
 
 @helper
 def search_categories(
-    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int, precedence: int
 ) -> None:
     """Offer the node the column's best subset."""
     totals, cut = visit.totals[0], visit.cut[0]
@@ -145,6 +145,8 @@ def search_categories(
         return
     chance, least = 0.0, NO_GAIN
     if fit.bins.binnings[column].n_bins > CHANCE_LEVELS:
+        if n_levels == visit.node[0].n_rows:  # chance explains it all, whatever the rounding
+            return
         impurity, freedom = _impurity(fit, visit), (n_levels - 1) / (visit.node[0].n_rows - 1)
         chance = _chance_gain(fit.rule.criterion, impurity, totals.weight, freedom)
         least = LEAST_MERIT * impurity
@@ -159,6 +161,11 @@ def search_categories(
             p = _next_heaviest(visit, p) if n_classes > 2 else 1
             _order_levels(scratch, groups, n_levels, p)
         gain, place = _scan_levels(fit, visit, scratch, groups, n_levels, every_subset)
-        if gain - chance > least and is_better(gain - chance, column, visit):
-            cut.merit, cut.gain, cut.column = gain - chance, gain, column
+        if gain - chance > least and is_better(gain - chance, precedence, visit):
+            cut.merit, cut.gain, cut.column, cut.precedence = (
+                gain - chance,
+                gain,
+                column,
+                precedence,
+            )
             _record_subset(fit, visit, scratch, groups, n_levels, place, every_subset)

@@ -1,11 +1,13 @@
 """Random choices as pure functions of a node's key, so that no order of work can change them."""
 
+from typing import Any
+
 import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import bit_length
-from gputree.kernels.layout import DRAW_ROUNDS
+from gputree.kernels.layout import COLUMN_STREAM, DRAW_ROUNDS, Fit
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -21,8 +23,8 @@ def mix(key: int, counter: int) -> int:
 
 
 @helper
-def draw_column(key: int, turn: int, n_columns: int) -> int:
-    """The column that a node draws at `turn`: a Feistel permutation, walked back into range."""
+def _permuted(key: int, turn: int, n_columns: int) -> int:
+    """A Feistel permutation of the columns, walked back into range."""
     half = (bit_length(n_columns - 1) + 1) >> 1
     mask, place = (1 << half) - 1, turn
     while True:
@@ -33,3 +35,14 @@ def draw_column(key: int, turn: int, n_columns: int) -> int:
         if place < n_columns:
             # The rotation makes each column exactly as likely; counters 0 and 1 key the children.
             return (place + mix(key, 2) % n_columns) % n_columns
+
+
+@inline
+def draw_column(fit: Fit, node: Any, turn: int) -> int:
+    """The column that a node draws at `turn`."""
+    rule, n_columns, column = fit.rule, len(fit.bins.binnings), turn
+    if rule.max_features < rule.n_tree_columns or rule.ties_by_turn:
+        column = _permuted(node.key, turn, rule.n_tree_columns)
+    if rule.n_tree_columns < n_columns:
+        column = _permuted(mix(fit.roots[node.tree].key, COLUMN_STREAM), column, n_columns)
+    return column

@@ -106,8 +106,8 @@ def _weight_word(weight: float, scale: float, least: int) -> int:
 @inline
 def _weight_exponent(fit: Fit, node: Any, weights: Float64s) -> int:
     """The finest scale at which the weights' sum is sure to fit, by the better of two bounds."""
-    by_heaviest = _exponent_above(_extremes(weights)[1]) + bit_length(len(fit.entries.marks))
-    by_sum = _exponent_above(fit.rule.total_weight)
+    by_heaviest = _exponent_above(_extremes(weights)[1]) + fit.rule.row_bits
+    by_sum = _exponent_above(fit.roots[node.tree].weight)
     if node.depth:
         total, scale = 0, power_of_two(-node.weight_exponent)
         for i in range(len(weights)):

@@ -15,7 +15,7 @@ class Family(Struct):
 
 
 class Numbering(Struct):
-    """A tree in which every node comes after its parent."""
+    """Roots, then other nodes, each after its parent."""
 
     first_child: Int32s  # 0 for a leaf
     sizes: Int32s
@@ -30,12 +30,13 @@ def beget(family: Family) -> None:
 
 
 @kernel
-def number_depth_first(tree: Numbering) -> None:
-    """Number the nodes in pre-order. This too runs on the host for every backend."""
+def number_depth_first(tree: Numbering, n_roots: int) -> None:
+    """Number the nodes in pre-order, tree by tree. This too runs on the host for every backend."""
     for i in range(len(tree.sizes) - 1, -1, -1):
         left = tree.first_child[i]
         tree.sizes[i] = 1 + tree.sizes[left] + tree.sizes[left + 1] if left else 1
-    tree.numbers[0] = 0
+    for root in range(n_roots):
+        tree.numbers[root] = tree.numbers[root - 1] + tree.sizes[root - 1] if root else 0
     for i in range(len(tree.sizes)):
         left = tree.first_child[i]
         if left:

@@ -5,13 +5,24 @@ A block of rows takes each step together, so the loads of many rows are in fligh
 
 import numpy as np
 
+from gputree.kernels.cpu.bags import count_copies
 from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import peek, prefetch
-from gputree.kernels.layout import FLOAT32, FLOAT64, FLOATING, Journey, Router
+from gputree.kernels.layout import (
+    FLOAT32,
+    FLOAT64,
+    FLOATING,
+    Answers,
+    Ballots,
+    Journey,
+    Poll,
+    Router,
+)
 from gputree.kernels.struct import Int64s, Struct
 
 BLOCK_ROWS = 64
+_POLLED_ROWS = 4096  # visit every tree together, so that both they and it stay in the cache
 _STEPS_PER_SWEEP = 6  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
 _ANY_COLUMNS = -1  # in place of a storage
@@ -53,17 +64,18 @@ def _next_place(router: Router, journey: Journey, place: int, row: int, storage:
 
 @inline
 def _route_block(
-    router: Router, journey: Journey, block: Block, first: int, count: int, storage: int
+    router: Router, journey: Journey, block: Block, tree: int, first: int, count: int, storage: int
 ) -> None:
     rows, places, stride = block.rows, block.places, journey.row_stride
-    ahead = stride if journey.column_stride < stride <= _PREFETCHED_BYTES else 0
+    root, last = router.roots[tree], router.depths[tree]
+    ahead = stride if tree == 0 and journey.column_stride < stride <= _PREFETCHED_BYTES else 0
     for i in range(count):
         for offset in range(0, ahead, 64):
             prefetch(journey.origin + (first + i + BLOCK_ROWS) * stride + offset)
-        rows[i], places[i] = first + i, _next_place(router, journey, 0, first + i, storage)
+        rows[i], places[i] = first + i, _next_place(router, journey, root, first + i, storage)
     depth = 1
     while count:
-        for _ in range(min(_STEPS_PER_SWEEP, router.depth - depth) - 1):
+        for _ in range(min(_STEPS_PER_SWEEP, last - depth) - 1):
             for i in range(count):
                 places[i] = _next_place(router, journey, places[i], rows[i], storage)
         depth, n_left = depth + _STEPS_PER_SWEEP, 0
@@ -75,22 +87,57 @@ def _route_block(
         count = n_left
 
 
-@kernel
-def route_rows(router: Router, journey: Journey, block: Block, start: int, stop: int) -> None:
-    """Write the answers of rows `start` to `stop`."""
+@helper
+def _find_ends(
+    router: Router, journey: Journey, block: Block, tree: int, first: int, count: int
+) -> None:
     is_plain = journey.origin != 0 and len(router.levels) == 0
     storage = journey.columns[0].storage if is_plain else _ANY_COLUMNS
+    # Constants, so that each copy is compiled for its storage.
+    if storage == FLOAT32:
+        _route_block(router, journey, block, tree, first, count, FLOAT32)
+    elif storage == FLOAT64:
+        _route_block(router, journey, block, tree, first, count, FLOAT64)
+    elif 0 <= storage < FLOATING:
+        _route_block(router, journey, block, tree, first, count, storage)
+    else:
+        _route_block(router, journey, block, tree, first, count, _ANY_COLUMNS)
+
+
+@kernel
+def route_rows(
+    router: Router, answers: Answers, journey: Journey, block: Block, start: int, stop: int
+) -> None:
+    """Write the answers of rows `start` to `stop`."""
     for first in range(start, stop, BLOCK_ROWS):
         count = min(BLOCK_ROWS, stop - first)
-        # Constants, so that each copy is compiled for its storage.
-        if storage == FLOAT32:
-            _route_block(router, journey, block, first, count, FLOAT32)
-        elif storage == FLOAT64:
-            _route_block(router, journey, block, first, count, FLOAT64)
-        elif 0 <= storage < FLOATING:
-            _route_block(router, journey, block, first, count, storage)
-        else:
-            _route_block(router, journey, block, first, count, _ANY_COLUMNS)
+        _find_ends(router, journey, block, 0, first, count)
         for i in range(count):
             leaf = router.nodes[block.ends[i]]
-            journey.answers[first + i] = journey.outcomes[leaf] if len(journey.outcomes) else leaf
+            answers.by_row[first + i] = answers.outcomes[leaf] if len(answers.outcomes) else leaf
+
+
+@kernel
+def poll_trees(
+    router: Router,
+    ballots: Ballots,
+    poll: Poll,
+    journey: Journey,
+    block: Block,
+    start: int,
+    stop: int,
+) -> None:
+    """Add every tree's ballots to the sums of rows `start` to `stop`."""
+    width = len(poll.sums) // journey.n_rows
+    for chunk in range(start, stop, _POLLED_ROWS):
+        for tree in range(len(router.roots)):
+            for first in range(chunk, min(chunk + _POLLED_ROWS, stop), BLOCK_ROWS):
+                count = min(BLOCK_ROWS, stop - first)
+                _find_ends(router, journey, block, tree, first, count)
+                for i in range(count):
+                    row, end = first + i, block.ends[i]
+                    if len(poll.bags.bounds) and count_copies(poll.bags, tree, row):
+                        continue
+                    poll.n_voters[row] += 1
+                    for j in range(ballots.starts[end], ballots.starts[end + 1]):
+                        poll.sums[row * width + ballots.places[j]] += ballots.amounts[j]

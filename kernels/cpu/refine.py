@@ -138,7 +138,7 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
         threshold = midpoint(low, high)
         margin = min(threshold - low, high - threshold) if threshold > low else 0.0
 
-    gain = cut.gain * power_of_two(node.weight_exponent) / rule.total_weight
+    gain = cut.gain * power_of_two(node.weight_exponent) / fit.roots[node.tree].weight
     unit = power_of_two(node.target_exponent - rule.target_bits)
     if gain * unit * unit * GAIN_SLACK < rule.min_gain:
         return

@@ -59,7 +59,8 @@ def open_node(fit: Fit, visit: Visit, scratch: Scratch) -> tuple[bool, bool]:
     for p in range(totals.n_planes):
         visit.planes[p].total = _plane_total(fit, node, visit.planes[p], scratch.tile)
         totals.weight += visit.planes[p].total if p < totals.n_weight_planes else 0
-    least = np.ceil(rule.min_weight_leaf * power_of_two(-node.weight_exponent))
+    least = rule.min_weight_fraction_leaf * fit.roots[node.tree].weight
+    least = np.ceil(least * power_of_two(-node.weight_exponent))
     least_rows = 1 if len(fit.entries.weights) else rule.min_samples_leaf
     totals.min_weight = max(int(min(least, power_of_two(SUM_BITS))), least_rows)
     if rule.n_classes:
@@ -101,7 +102,9 @@ def _bins_around(
 
 
 @inline
-def _search_column(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int) -> None:
+def _search_column(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int, precedence: int
+) -> None:
     binning, is_raw = fit.bins.binnings[column], False
     if groups.stride and not binning.is_categorical:
         is_occupied, is_raw = _survey_bins(fit, visit, scratch, groups, binning)
@@ -112,14 +115,14 @@ def _search_column(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, col
         if groups.size == 0:
             return
     if binning.is_categorical:
-        search_categories(fit, visit, scratch, groups, column)
+        search_categories(fit, visit, scratch, groups, column, precedence)
         return
     gain, place, missing_left = scan_in_order(fit, visit, scratch, groups)
-    if is_better(gain, column, visit):
+    if is_better(gain, precedence, visit):
         cut = visit.cut[0]
         cut.merit, cut.gain, cut.column, cut.missing_left = gain, gain, column, missing_left
         cut.low_bin, cut.high_bin = _bins_around(visit, scratch, groups, place, binning.n_bins)
-        cut.n_levels = 0
+        cut.precedence, cut.n_levels = precedence, 0
 
 
 @inline
@@ -130,13 +133,11 @@ def _draw_block(
 
     Returns how many were drawn, and the stride between the histogram's planes.
     """
-    node, n_planes, n_columns = visit.node[0], visit.totals[0].n_planes, len(fit.bins.binnings)
+    node, n_planes = visit.node[0], visit.totals[0].n_planes
     room = 0 if is_stored else len(scratch.block) // n_planes
     count = n_dense = stride = 0
     while count < min(last - first, BLOCK_COLUMNS):
-        column = first + count
-        if fit.rule.max_features < n_columns:
-            column = draw_column(node.key, column, n_columns)
+        column = draw_column(fit, node, first + count)
         n_bins = fit.bins.binnings[column].n_bins
         width = ((n_bins >> 3) + 1 | 1) << 3
         scratch.drawn[count], scratch.places[count] = column, -1
@@ -157,7 +158,7 @@ def _draw_block(
 @inline
 def _unbeatable_merit(fit: Fit, visit: Visit) -> float:
     """A merit that no later column can displace."""
-    if fit.rule.max_features == len(fit.bins.binnings):
+    if fit.rule.ties_by_turn or fit.rule.max_features == len(fit.bins.binnings):
         if visit.node[0].n_rows == 2:
             return 0.0
         is_exact = visit.totals[0].weight < _EXACT_GINI_WEIGHT
@@ -190,7 +191,8 @@ def search_turns(
             else:
                 cells, step = scratch.block[max(place, 0) :], stride * (place >= 0)
             groups = Groups(visit.planes, cells, step, is_stored, int64(binning.n_bins))
-            _search_column(fit, visit, scratch, groups, column)
+            precedence = first + turn if fit.rule.ties_by_turn else column
+            _search_column(fit, visit, scratch, groups, column, precedence)
             if visit.cut[0].merit >= enough or scratch.cancelled[0]:
                 return
         first += count

@@ -77,7 +77,7 @@ def grow_batch(fit: Fit, batch: Batch, visit: Visit, scratch: Scratch, descends:
             histogram = _histogram(batch, slot)
             if is_stale and slot != _NONE:
                 _build(fit, visit, scratch, histogram, histogram[0:0])
-            search_turns(fit, visit, scratch, histogram, 0, len(fit.bins.binnings))
+            search_turns(fit, visit, scratch, histogram, 0, fit.rule.n_tree_columns)
             if visit.cut[0].merit >= 0:
                 mark_entries(fit, visit, scratch, 0, node.n_rows)
                 settle_split(fit, visit, scratch)

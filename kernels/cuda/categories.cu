@@ -109,6 +109,7 @@ __device__ bool search_categories(const Scanner<Team, Source>& scanner, const St
     if (levels.count < 2) return false;
     double chance = 0, bar = NO_GAIN;
     if (scanner.fit.bins.binnings[offer.column].n_bins > CHANCE_LEVELS) {
+        if (levels.count == node.n_rows) return false;
         const double impurity = rule.n_classes
                                     ? levels.totals.class_impurity(rule)
                                     : moments(rule, state, node.target_exponent).variance *

@@ -112,7 +112,8 @@ template <class Team>
 __device__ Choice best_cut(Team team, const Fit& fit, const Node& node, const Work& work,
                            const Totals& totals, int n_cuts, i64 carried) {
     const Rule& rule = fit.rule;
-    const double share = ceil(rule.min_weight_leaf * power_of_two(-node.weight_exponent));
+    const double share = ceil(rule.min_weight_fraction_leaf * fit.roots[node.tree].weight *
+                              power_of_two(-node.weight_exponent));
     const i64 min_weight = most<i64>(least(share, power_of_two(SUM_BITS)),
                                      fit.entries.weights.size ? 1 : rule.min_samples_leaf);
     Choice own;

@@ -7,18 +7,27 @@ __device__ i64 mix(i64 key, i64 counter) {
     return (state ^ (state >> 31)) >> 1;
 }
 
-__device__ int draw_column(const Fit& fit, const Node& node, int turn) {
-    const int n_columns = fit.bins.binnings.size;
-    if (fit.rule.max_features == n_columns) return turn;
+__device__ int permuted(i64 key, int turn, int n_columns) {
     const int half = (bit_length(n_columns - 1) + 1) >> 1, mask = (1 << half) - 1;
     int place = turn;
     do {
         int high = place >> half, low = place & mask;
         for (int step = 0; step < DRAW_ROUNDS; ++step) {
-            const int next = high ^ (mix(node.key, 3 + step + DRAW_ROUNDS * low) & mask);
+            const int next = high ^ (mix(key, 3 + step + DRAW_ROUNDS * low) & mask);
             high = low, low = next;
         }
         place = high << half | low;
     } while (place >= n_columns);
-    return (place + mix(node.key, 2) % n_columns) % n_columns;
+    return (place + mix(key, 2) % n_columns) % n_columns;
+}
+
+__device__ int draw_column(const Fit& fit, const Node& node, int turn) {
+    const Rule& rule = fit.rule;
+    const int n_columns = fit.bins.binnings.size;
+    int column = turn;
+    if (rule.max_features < rule.n_tree_columns || rule.ties_by_turn)
+        column = permuted(node.key, turn, rule.n_tree_columns);
+    if (rule.n_tree_columns < n_columns)
+        column = permuted(mix(fit.roots[node.tree].key, COLUMN_STREAM), column, n_columns);
+    return column;
 }

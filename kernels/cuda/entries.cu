@@ -92,8 +92,8 @@ __device__ bool rescale(const Fit& fit, Node& node, State& state) {
         node.centre = scales.centre, node.target_exponent = scales.target_exponent;
         state.is_rescaled = true;
     }
-    const int by_heaviest = scales.weight_exponent + bit_length(fit.entries.marks.size);
-    const int by_sum = is_root ? exponent_above(fit.rule.total_weight)
+    const int by_heaviest = scales.weight_exponent + (int)fit.rule.row_bits;
+    const int by_sum = is_root ? exponent_above(fit.roots[node.tree].weight)
                                : node.weight_exponent + bit_length(state.weight);
     const int exponent = least(by_heaviest, by_sum + 1) - SUM_BITS;
     if (fit.rule.has_fractions && (is_root || exponent <= node.weight_exponent - SHRINK_BITS))

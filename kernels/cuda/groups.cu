@@ -113,18 +113,20 @@ __device__ Found scan_in_order(const Scanner<Team, Source>& scanner, i64& carrie
     return best;
 }
 
-// Whether an offer displaces another. Ties go to the lowest column.
+// Whether an offer displaces another.
 __device__ bool is_better(const Offer& offer, const Offer& other) {
     if (offer.merit < 0 || other.merit < 0) return offer.merit >= 0;
     if (offer.lateness != other.lateness) return offer.lateness < other.lateness;
-    return offer.merit > other.merit || (offer.merit == other.merit && offer.column < other.column);
+    return offer.merit > other.merit ||
+           (offer.merit == other.merit && offer.precedence < other.precedence);
 }
 
-__device__ Offer no_offer() { return {NO_GAIN, NO_GAIN, 0, not_a_number(), 0, 0, 0, 0, 0, 0}; }
+__device__ Offer no_offer() { return {NO_GAIN, NO_GAIN, 0, not_a_number()}; }
 
 __device__ Offer offer_at(const Fit& fit, const Node& node, int turn) {
     Offer offer = no_offer();
     offer.column = draw_column(fit, node, turn);
+    offer.precedence = fit.rule.ties_by_turn ? turn : offer.column;
     offer.lateness = most<int>(turn + 1 - fit.rule.max_features, 0);
     return offer;
 }

@@ -7,16 +7,35 @@ __device__ bool is_listed(const Router& router, i64 place, double value) {
     return router.levels[first] == value;
 }
 
-// A thread for each row.
-extern "C" __global__ void route_rows(ARGUMENT Router router, ARGUMENT Journey journey) {
-    const i64 row = thread_number();
-    if (row >= journey.answers.size) return;
-    i64 place = 0;
-    for (Step step = router.steps[0]; step.link != place; step = router.steps[place]) {
+__device__ i64 find_end(const Router& router, const Journey& journey, int tree, i64 row) {
+    i64 place = router.roots[tree];
+    for (Step step = router.steps[place]; step.link != place; step = router.steps[place]) {
         const double value = read_value(journey.columns[step.column], row);
         place = step.link + (step.sign == 0 ? is_listed(router, place, value)
                                             : value * step.sign >= router.bounds[place]);
     }
-    const int leaf = router.nodes[place];
-    journey.answers[row] = journey.outcomes.size ? journey.outcomes[leaf] : leaf;
+    return place;
+}
+
+// A thread for each row.
+extern "C" __global__ void route_rows(ARGUMENT Router router, ARGUMENT Answers answers,
+                                      ARGUMENT Journey journey) {
+    const i64 row = thread_number();
+    if (row >= journey.n_rows) return;
+    const int leaf = router.nodes[find_end(router, journey, 0, row)];
+    answers.by_row[row] = answers.outcomes.size ? answers.outcomes[leaf] : leaf;
+}
+
+// A thread for each row, which takes the trees in order.
+extern "C" __global__ void poll_trees(ARGUMENT Router router, ARGUMENT Ballots ballots,
+                                      ARGUMENT Poll poll, ARGUMENT Journey journey) {
+    const i64 row = thread_number(), width = poll.sums.size / journey.n_rows;
+    if (row >= journey.n_rows) return;
+    for (int tree = 0; tree < router.roots.size; ++tree) {
+        if (poll.bags.bounds.size && count_copies(poll.bags, tree, row)) continue;
+        const i64 end = find_end(router, journey, tree, row);
+        poll.n_voters[row] += 1;
+        for (i64 j = ballots.starts[end]; j < ballots.starts[end + 1]; ++j)
+            poll.sums[row * width + ballots.places[j]] += ballots.amounts[j];
+    }
 }

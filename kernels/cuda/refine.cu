@@ -66,7 +66,8 @@ extern "C" __global__ void settle_splits(ARGUMENT Fit fit, ARGUMENT Frontier fro
     const Offer best = search.best[i];
     Node& node = frontier.nodes[i];
     node.column = frontier.states[i].is_open && best.merit < 0 ? UNSEARCHED : LEAF;
-    const double gain = best.gain * power_of_two(node.weight_exponent) / rule.total_weight;
+    const double gain =
+        best.gain * power_of_two(node.weight_exponent) / fit.roots[node.tree].weight;
     const double unit = power_of_two(node.target_exponent - rule.target_bits);
     if (best.merit < 0 || gain * unit * unit * GAIN_SLACK < rule.min_gain) return;
     const double relative =

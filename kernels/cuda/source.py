@@ -17,6 +17,7 @@ _FILES = [
     "team",
     "columns",
     "draws",
+    "bags",
     "binning",
     "entries",
     "criteria",

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gputree.kernels.layout import Nodes, record
-from gputree.kernels.struct import Bytes, Int32s, Int64s, Struct
+from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
 
 WARP = 32
 NARROW_BINS = 256  # a column of more bins cannot be scored in shared memory
@@ -37,6 +37,7 @@ OFFER = record(
     high=np.float64,  # NaN if the cut has no threshold between two values
     column=np.int32,
     lateness=np.int32,  # how many turns past `max_features` drew it; the earliest wins
+    precedence=np.int32,
     low_bin=np.int32,
     high_bin=np.int32,
     missing_left=np.int32,
@@ -85,6 +86,15 @@ class Building(Struct):
     slots: Int32s
     is_built: Bytes  # by subtraction, which holds unless the node is rescaled
     parent_slots: Int32s  # for subtraction alone
+
+
+class Drawing(Struct):
+    """The bags of some trees."""
+
+    rows: Int32s  # those of positive weight, sorted by class
+    weights: Float64s  # by row, or empty
+    drawn: Float64s  # (trees, rows): weight times copies
+    sizes: Int64s  # (trees, 2), from zeros: rows, and weight in grains
 
 
 class Counts(Struct):

@@ -9,13 +9,15 @@ from tests.emulation import memory
 
 # Each with the keywords that CuPy's own takes.
 FUNCTIONS = {
-    "argmax": (),
+    "argmax": ("axis",),
     "argsort": (),
     "bincount": ("minlength",),
     "count_nonzero": (),
     "cumsum": (),
     "flatnonzero": (),
     "lexsort": (),
+    "stack": ("axis",),
+    "tile": (),
     "unique": ("return_inverse",),
     "where": (),
 }

@@ -33,6 +33,7 @@ asarray, empty = arrays.asarray, arrays.empty
 argsort, cumsum, flatnonzero, lexsort, unique = (
     partial(arrays.call, name) for name in ("argsort", "cumsum", "flatnonzero", "lexsort", "unique")
 )
+tile = partial(arrays.call, "tile")
 RawKernel, RawModule = kernels.RawKernel, kernels.RawModule
 
 

@@ -1,33 +1,23 @@
-"""The backend protocol on the CPU: large nodes are shared by all threads, small ones dealt out."""
-
-from collections.abc import Iterable
-from functools import partial
-from itertools import pairwise
+"""The backend protocol on the CPU."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_on_host
-from gputree.backends.cpu.large import LargeNodes
-from gputree.backends.cpu.memory import aligned_words, new_visit, unbacked
-from gputree.backends.cpu.tasks import Runner, Task
-from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
+from gputree.backends.cpu.stand import CpuStand
+from gputree.backends.cpu.tasks import Room, Runner
+from gputree.backends.protocol import Edges, Findings, Grow
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
+from gputree.kernels.cpu.bags import draw_bag
 from gputree.kernels.cpu.binning import AHEAD, TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
-from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
-from gputree.kernels.cpu.stages import FINISH_BATCH, SEARCH_BATCH
-from gputree.kernels.cpu.subtree import Batch
-from gputree.kernels.layout import NODE, TALLY, Bins, Entries, Fit, Leaves, Rule, Survey
-from gputree.model.tree import starts_of
+from gputree.kernels.layout import ROOT, Bags, Bins, Entries, Fit, Rule, Survey
+from gputree.model.tree import Tree
 
-SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
-LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
-_SHORT_WORK = 1 << 27  # rows x levels x columns x classes
 
 
 class CpuBackend:
@@ -42,8 +32,6 @@ class CpuBackend:
         weights = problem.weights.values
         self._weights = np.empty(0) if weights is None else to_host(weights)
         self._codes = np.empty(0, np.uint8)
-        share = problem.weights.n_active // (4 * threads.count) if threads.count > 1 else SMALL_ROWS
-        self._small_rows = min(max(share, LEAST_SHARED_VALUES // len(self._columns)), SMALL_ROWS)
 
     def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
         return read_on_host(self._columns[columns], rows)
@@ -64,102 +52,66 @@ class CpuBackend:
         self._threads.map(bin_span, spans(0, n_rows, min(share, _VALUES_PER_TASK // len(columns))))
         return findings
 
-    def start(self, rule: Rule) -> None:
-        n_entries, values = self._problem.weights.n_active, to_host(self._problem.target.values)
-        entries = Entries(
-            rows=np.empty(2 * n_entries + AHEAD, np.int32),
-            targets=np.empty(0 if rule.n_classes else 2 * n_entries),
-            weights=np.empty(0 if self._problem.weights.is_uniform else 2 * n_entries),
-            labels=values if rule.n_classes else np.empty(0, np.int32),
-            marks=np.empty(n_entries, np.uint8),
-        )
-        cursors = np.zeros(rule.n_classes + 1, np.int64)
-        source = Source(np.empty(0) if rule.n_classes else values, self._weights, cursors)
-        fill_entries(entries, source, len(values))
-        self._fit = Fit(self._bins, entries, rule)
-        self._runner = Runner(self._fit, self._threads)
-        self._large = LargeNodes(self._runner, self._small_rows)
-        self._stacks: dict[int, NDArray[np.int64]] = {}
+    def plant(self, rule: Rule, bags: Bags, most_together: int, grow: Grow) -> list[Tree]:
+        n_trees, rooms = len(bags.keys), [Room(self._blocks) for _ in range(self._threads.count)]
+        if n_trees == 1:
+            stand = self._stand(rule, bags, 0, self._all_entries(rule), self._threads, rooms)
+            rooms = []
+            self.close()  # the stand now holds the last references, and lets go early
+            return grow(stand)
+        source, threads = self._all_entries(rule), self._threads
+        if n_trees < threads.count:
+            return [
+                grow(self._stand(rule, bags, t, source, threads, rooms))[0] for t in range(n_trees)
+            ]
 
-    def is_small(self, nodes: Records) -> NDArray[np.bool_]:
-        return nodes["n_rows"] <= self._small_rows
+        def grow_alone(thread: int, tree: int) -> Tree:
+            return grow(self._stand(rule, bags, tree, source, threads.inline(), [rooms[thread]]))[0]
 
-    def search(self, nodes: Records) -> Iterable[Grown]:
-        is_shared = self._is_shared(nodes)
-        shared, dealt = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
-        for place, visit in zip(shared, self._large.search(nodes[shared]), strict=True):
-            levels = visit.levels[: visit.node["n_levels"][0]]
-            yield Grown(np.array([place]), visit.node, np.zeros(1, np.int64), levels)
-        groups = [dealt[start:stop] for start, stop in self._deal(nodes[dealt])]
-        yield from self._threads.map(partial(self._grow, nodes, None), groups, self._is_long(nodes))
-
-    def partition(self, parents: Records, children: Records) -> None:
-        is_shared = self._is_shared(parents)
-        self._large.partition(parents[is_shared], children[is_shared.repeat(2)])
-        family = Family(parents[~is_shared], children[:0])
-        self._threads.map(
-            lambda _, span: partition_nodes(self._fit.entries, family, *span),
-            self._deal(family.parents),
-        )
-
-    def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
-        largest_first = list(np.argsort(-nodes["n_rows"])[:, None])
-        task = partial(self._grow, nodes, advance)
-        return self._threads.map(task, largest_first, self._is_long(nodes))
-
-    def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        room = Leaves(leaves, starts, np.zeros(starts[-1], TALLY))
-        self._threads.map(lambda _, span: tally_leaves(self._fit, room, *span), self._deal(leaves))
-        return room.tallies
+        return threads.map(grow_alone, range(n_trees), is_long=True)
 
     def close(self) -> None:
-        # An interrupted thread may still be reading the raw columns, which kernels know by address.
+        # An interrupted thread may still be binning the raw columns, which kernels know by address.
         for name in vars(self).keys() - {"_blocks"}:
             delattr(self, name)
 
-    def _is_shared(self, nodes: Records) -> NDArray[np.bool_]:
-        return nodes["n_rows"] > min(self._small_rows, LEAST_SHARED_VALUES // len(self._columns))
-
-    def _is_long(self, nodes: Records) -> bool:
-        """Whether even a chain below these nodes might take a second."""
-        n_rows, n_classes = int(nodes["n_rows"].sum()), self._fit.rule.n_classes
-        depth = min(n_rows, self._fit.rule.max_depth)
-        return n_rows * depth * len(self._columns) * max(n_classes, 8) > _SHORT_WORK
-
-    def _deal(self, nodes: Records) -> list[tuple[int, int]]:
-        """Runs of nodes with about equal numbers of rows."""
-        ends = starts_of(nodes["n_rows"])
-        bounds = [stop for _, stop in spans(0, int(ends[-1]), self._small_rows)]
-        cuts = [0, *ends.searchsorted(bounds).tolist()]
-        return [(start, stop) for start, stop in pairwise(cuts) if start < stop]
-
-    def _grow(
-        self, frontier: Records, advance: Advance | None, thread: int, places: NDArray[np.intp]
-    ) -> Grown:
-        """Search some small nodes and, given `advance` to tell of it, finish them."""
-        roots, visit, large = frontier[places], new_visit(self._fit), self._large
-        n_rows = int(roots["n_rows"].sum())
-        inherited = large.take_histogram(roots) if len(roots) == 1 else np.empty(0, np.int64)
-        if thread not in self._stacks:
-            n_slots = (self._small_rows // large.min_stored_rows).bit_length()
-            self._stacks[thread] = aligned_words(n_slots * large.histogram_size)
-        nodes = unbacked(2 * n_rows if advance else len(roots), NODE)
-        nodes[: len(roots)] = roots
-        batch = Batch(
-            nodes=nodes,
-            level_starts=unbacked(len(nodes), np.int64),
-            levels=unbacked(2 * n_rows if len(visit.levels) else 0, np.float64),
-            counts=np.array([len(roots), 0]),
-            stack=np.empty(3 * (len(roots) + n_rows.bit_length() + 1), np.int32),
-            inherited=inherited,
-            histograms=self._stacks[thread],
-            histogram_size=large.histogram_size,
-            min_stored_rows=large.min_stored_rows,
+    def _new_entries(self, labels: NDArray[np.int32], has_weights: bool) -> Entries:
+        n_entries = self._problem.weights.n_active
+        return Entries(
+            rows=np.empty(2 * n_entries + AHEAD, np.int32),
+            targets=np.empty(0 if len(labels) else 2 * n_entries),
+            weights=np.empty(2 * n_entries if has_weights else 0),
+            labels=labels,
+            marks=np.empty(n_entries, np.uint8),
         )
-        self._runner.run(
-            thread, Task(visit, FINISH_BATCH if advance else SEARCH_BATCH, batch=batch)
+
+    def _all_entries(self, rule: Rule) -> Entries:
+        values = to_host(self._problem.target.values)
+        labels, targets = (
+            (values, np.empty(0)) if rule.n_classes else (np.empty(0, np.int32), values)
         )
-        if advance:
-            advance(roots)
-        n_nodes, n_levels = batch.counts
-        return Grown(places, nodes[:n_nodes], batch.level_starts[:n_nodes], batch.levels[:n_levels])
+        entries = self._new_entries(labels, not self._problem.weights.is_uniform)
+        cursors = np.zeros(rule.n_classes + 1, np.int64)
+        fill_entries(entries, Source(targets, self._weights, cursors), len(values))
+        return entries
+
+    def _stand(
+        self,
+        rule: Rule,
+        bags: Bags,
+        tree: int,
+        source: Entries,
+        threads: Threads,
+        rooms: list[Room],
+    ) -> CpuStand:
+        entries, n_rows, weight = source, len(source.marks), self._problem.weights.total
+        if len(bags.bounds):
+            entries = self._new_entries(source.labels, has_weights=True)
+            n_rows, grains = draw_bag(source, bags, tree, entries)
+            weight = grains / bags.grain
+        elif len(bags.keys) > 1:
+            entries = self._new_entries(source.labels, len(source.weights) > 0)
+            for name in "rows", "targets", "weights":
+                getattr(entries, name)[:n_rows] = getattr(source, name)[:n_rows]
+        roots = np.array([(bags.keys[tree], weight, n_rows)], ROOT)
+        return CpuStand(Runner(Fit(self._bins, entries, roots, rule), threads, rooms))

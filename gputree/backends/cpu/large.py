@@ -146,11 +146,11 @@ class LargeNodes:
         self._run(tasks, is_long=True)
         for owner, task in zip(owners, tasks, strict=True):
             found, best = task.visit.cut[0], owner.cut[0]
-            if (found["merit"], best["column"]) > (best["merit"], found["column"]):
+            if (found["merit"], best["precedence"]) > (best["merit"], found["precedence"]):
                 for name in ("cut", "level_marks", "levels"):
                     getattr(owner, name)[:] = getattr(task.visit, name)
-        if n_drawn < self._n_columns:
-            self._run([Task(visit, SEARCH, n_drawn, self._n_columns) for visit in visits], True)
+        if n_drawn < (n_columns := self._fit.rule.n_tree_columns):
+            self._run([Task(visit, SEARCH, n_drawn, n_columns) for visit in visits], True)
         return [visit for visit in visits if visit.cut["merit"][0] >= 0]
 
 

@@ -1,11 +1,14 @@
 """Run stages of the search on the fit's threads."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputree.backends.cpu.memory import new_scratch
 from gputree.backends.threads import Threads
+from gputree.data.features import Block
 from gputree.kernels.cpu.stages import Cells, run_stage
 from gputree.kernels.cpu.subtree import Batch
 from gputree.kernels.cpu.workspace import Scratch, Visit
@@ -30,18 +33,27 @@ class Task(NamedTuple):
     batch: Batch = _NO_BATCH
 
 
-class Runner:
-    """Gives each thread a scratch of its own."""
+@dataclass
+class Room:
+    """What one thread keeps from task to task, and from tree to tree."""
 
-    def __init__(self, fit: Fit, threads: Threads) -> None:
-        self.fit, self.threads = fit, threads
-        self._scratches: dict[int, Scratch] = {}
+    # Kernels know the raw columns by address, and an interrupted fit's thread may still be reading.
+    blocks: list[Block]
+    scratch: Scratch | None = None
+    histograms: NDArray[np.int64] | None = None
+
+
+class Runner:
+    """Runs the tasks of one stand."""
+
+    def __init__(self, fit: Fit, threads: Threads, rooms: list[Room]) -> None:
+        self.fit, self.threads, self.rooms = fit, threads, rooms
 
     def run(self, thread: int, task: Task) -> tuple[bool, bool]:
         """Run one task, on the thread of that number."""
-        if thread not in self._scratches:
-            self._scratches[thread] = new_scratch(self.fit, self.threads.cancelled)
-        return run_stage(self.fit, self._scratches[thread], *task)
+        room = self.rooms[thread]
+        room.scratch = room.scratch or new_scratch(self.fit, self.threads.cancelled)
+        return run_stage(self.fit, room.scratch, *task)
 
     def run_all(self, tasks: list[Task], is_long: bool = False) -> list[tuple[bool, bool]]:
         """Share tasks among the threads."""

@@ -1,30 +1,37 @@
 """The backend protocol on one card."""
 
 import threading
-from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_on_host
-from gputree.backends.cuda.histograms import HistogramStore
-from gputree.backends.cuda.launch import RESIDENT_THREADS, launch_threads, launch_warps
-from gputree.backends.cuda.memory import Workspace, empty, upload, upload_arrays
+from gputree.backends.cuda.launch import (
+    BLOCK_THREADS,
+    RESIDENT_THREADS,
+    launch,
+    launch_threads,
+)
+from gputree.backends.cuda.memory import empty, free_bytes, upload, upload_arrays, upload_struct
 from gputree.backends.cuda.raw import Upload, map_in_place
-from gputree.backends.cuda.search import NODE_BYTES, Searcher
-from gputree.backends.protocol import Advance, Edges, Findings, Grown, Records
+from gputree.backends.cuda.stand import CudaStand
+from gputree.backends.protocol import Edges, Findings, Grow
+from gputree.backends.threads import spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
-from gputree.kernels.cuda.workspace import Counts
-from gputree.kernels.layout import TALLY, Bins, Entries, Fit, Leaves, Reading, Rule, Survey
-from gputree.model.tree import owners_of, starts_of
+from gputree.kernels.cuda.workspace import Drawing
+from gputree.kernels.layout import ROOT, Bags, Bins, Entries, Fit, Reading, Rule, Survey
+from gputree.model.tree import Tree
 
-WORKSPACE_BYTES = 1 << 26  # and 128 for each row, if the card has them
 ROW_BYTES = 160  # what a row may need beside its values and codes: entries, workspace, sorting
+MOST_ENTRIES = 1 << 25  # of the trees that grow together
+_MOST_TREES = 65_535  # the height of a grid
 
 
 class CudaBackend:
@@ -67,9 +74,7 @@ class CudaBackend:
             table = self._bins.columns
         elif self._is_in_place:
             table = upload(self._given_columns)
-        elif (
-            sum(block.values.nbytes for block in self._blocks) + ROW_BYTES * n_rows < _free_bytes()
-        ):
+        elif sum(block.values.nbytes for block in self._blocks) + ROW_BYTES * n_rows < free_bytes():
             self._upload = sending = Upload(self._blocks)
             table = upload(sending.columns)
         else:
@@ -85,88 +90,56 @@ class CudaBackend:
             sending.send(bin_span)
         return Findings(survey.has_missing.get(), survey.strays.get())
 
-    def start(self, rule: Rule) -> None:
-        assert self._bins is not None
+    def plant(self, rule: Rule, bags: Bags, most_together: int, grow: Grow) -> list[Tree]:
         weights, values = self._problem.weights, cupy.asarray(self._problem.target.values)
-        n_entries = weights.n_active
-        rows = cupy.arange(n_entries) if weights.values is None else cupy.flatnonzero(self._weights)
+        n_active = weights.n_active
+        rows = cupy.arange(n_active) if weights.values is None else cupy.flatnonzero(self._weights)
         if rule.n_classes:
             rows = rows.take(cupy.argsort(values.take(rows)))
+        rows, trees = rows.astype(np.int32), []
+        fitting = min(MOST_ENTRIES, free_bytes() // (2 * ROW_BYTES)) // n_active
+        for start, stop in spans(0, len(bags.keys), min(most_together, fitting, _MOST_TREES)):
+            some = replace(bags, keys=bags.keys[start:stop])
+            with closing(self._stand(rule, some, rows, values)) as stand:
+                trees += grow(stand)
+        return trees
+
+    def _stand(self, rule: Rule, bags: Bags, all_rows: Any, values: Any) -> CudaStand:
+        assert self._bins is not None
+        roots, given = np.zeros(len(bags.keys), ROOT), self._problem.weights
+        roots["key"], roots["weight"], roots["n_rows"] = bags.keys, given.total, len(all_rows)
+        by_row = self._weights[: 0 if given.is_uniform else None]
+        if len(bags.bounds):
+            drawn = cupy.empty(len(roots) * len(all_rows), np.float64)
+            drawing = Drawing(all_rows, by_row, drawn, cupy.zeros(2 * len(roots), np.int64))
+            grid = -(-len(all_rows) // (16 * BLOCK_THREADS)), len(roots)
+            launch("draw_bags", grid, BLOCK_THREADS, upload_struct(bags), drawing)
+            counts, grains = drawing.sizes.get().reshape(-1, 2).T
+            roots["n_rows"], roots["weight"] = counts, grains / bags.grain
+            kept = cupy.flatnonzero(drawn)
+            rows, weights = all_rows.take(kept % len(all_rows)), drawn.take(kept)
+        else:
+            rows = cupy.tile(all_rows, len(roots))
+            weights = by_row.take(rows) if len(by_row) else by_row
         entries = Entries(
-            rows=cupy.empty(2 * n_entries, np.int32),
-            targets=cupy.empty(0 if rule.n_classes else 2 * n_entries, np.float64),
-            weights=cupy.empty(0 if weights.is_uniform else 2 * n_entries, np.float64),
+            rows=_with_second_half(rows),
+            targets=_with_second_half(by_row[:0] if rule.n_classes else values.take(rows)),
+            weights=_with_second_half(weights),
             labels=values if rule.n_classes else cupy.empty(0, np.int32),
-            marks=cupy.empty(n_entries, np.uint8),
+            marks=cupy.empty(len(rows), np.uint8),
         )
-        entries.rows[:n_entries] = rows.astype(np.int32)
-        for halves, by_row in (entries.targets, values), (entries.weights, self._weights):
-            if len(halves):
-                halves[:n_entries] = by_row.take(rows)
-        del rows
-        self._fit = Fit(self._bins, entries, rule)
-        # The rest of the card is left to CuPy's sorts.
-        self._workspace = Workspace(min(WORKSPACE_BYTES + 128 * n_entries, _free_bytes() * 2 // 3))
-        self._store = HistogramStore(self._fit, self._edges.binnings, self._workspace)
-        self._searcher = Searcher(self._fit, self._edges, self._workspace, self._store)
-
-    def is_small(self, nodes: Records) -> NDArray[np.bool_]:
-        """None is: a round of many small nodes is just what a card is good at."""
-        return np.zeros(len(nodes), bool)
-
-    def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
-        raise ValueError("No node is small on a card.")
-
-    def search(self, nodes: Records) -> Iterable[Grown]:
-        return self._searcher.search(nodes)
-
-    def partition(self, parents: Records, children: Records) -> None:
-        room = self._workspace
-        for batch in room.batches(np.full(len(parents), NODE_BYTES), 1 / 2):
-            with room.frame():
-                frontier, n_tiles = room.frontier(parents[batch])
-                counts = Counts(room.zeros(n_tiles + 1, np.int64))
-                launch_warps("count_right", n_tiles, self._fit, frontier, counts)
-                sums = Counts(cupy.cumsum(counts.by_tile.array))
-                launch_warps("partition_entries", n_tiles, self._fit, frontier, sums)
-        self._store.pass_on(parents, children)
-
-    def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        room, tallies = self._workspace, np.zeros(starts[-1], TALLY)
-        for batch in room.batches(2 * NODE_BYTES * np.diff(starts), 1 / 2):
-            own = starts[batch.start : batch.stop + 1]
-            with room.frame():
-                tallies[own[0] : own[-1]] = self._tally_batch(leaves[batch], own - own[0])
-        return tallies
+        return CudaStand(Fit(self._bins, entries, upload(roots), rule), roots, self._edges)
 
     def close(self) -> None:
-        if not vars(self):
-            return
         self._stream.synchronize()
         self._cleanup.close()
         vars(self).clear()  # a traceback may hold this object, but must not hold the card
 
-    def _tally_batch(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        fit, room = self._fit, self._workspace
-        listed = Leaves(room.upload(leaves), room.upload(starts), room.zeros(starts[-1], TALLY))
-        launch_threads("list_classes", len(leaves), fit, listed)
-        tallies = listed.tallies.get()
-        if len(fit.entries.targets) or len(fit.entries.weights):
-            # Each class of each leaf becomes a node, so that warps can share the large ones.
-            counts, owners = tallies["weight"].astype(np.int64), owners_of(starts)
-            runs, before = leaves[owners], starts_of(counts)
-            runs["start"] += before[:-1] - before[starts[owners]]
-            runs["n_rows"] = counts
-            frontier, n_tiles = room.frontier(runs[counts > 0])
-            launch_warps("find_extremes", n_tiles, fit, frontier)
-            launch_warps("sum_moments", n_tiles, fit, frontier)
-            launch_threads("tally_leaves", len(frontier.nodes), fit, frontier, listed)
-            tallies[counts > 0] = listed.tallies.get()[: len(frontier.nodes)]
-        return tallies
 
-
-def _free_bytes() -> int:
-    return int(cupy.cuda.runtime.memGetInfo()[0])
+def _with_second_half(first: Any) -> Any:
+    halves = cupy.empty(2 * len(first), first.dtype)
+    halves[: len(first)] = first
+    return halves
 
 
 def _bin_rows(bins: Bins, survey: Survey, start: int, stop: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import cupy
 import numpy as np
@@ -10,7 +10,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from gputree.backends.protocol import Records, Unusable
 from gputree.kernels.cuda.workspace import STATE, Frontier, Tiles
+from gputree.kernels.struct import Struct
 from gputree.model.tree import starts_of
+
+Kind = TypeVar("Kind", bound=Struct)
 
 ALIGNMENT = 256
 TILE_ROWS = 512  # that a warp takes
@@ -57,6 +60,19 @@ def upload(items: NDArray[Any]) -> Vector:
 def upload_arrays(fields: dict[str, Any]) -> dict[str, Any]:
     """A struct's fields, with the host arrays among them uploaded."""
     return {name: upload(v) if isinstance(v, np.ndarray) else v for name, v in fields.items()}
+
+
+def upload_struct(struct: Kind) -> Kind:
+    """A copy of a struct, with its host arrays uploaded."""
+    return type(struct)(
+        **upload_arrays({name: getattr(struct, name) for name in struct.item_types()})
+    )
+
+
+def free_bytes() -> int:
+    """What the card has free, and what this fit has freed but its pool still holds."""
+    pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+    return int(cupy.cuda.runtime.memGetInfo()[0] + (pool.free_bytes() if pool else 0))
 
 
 class Tiled(NamedTuple):

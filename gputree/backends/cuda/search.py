@@ -51,7 +51,7 @@ class Searcher:
 
     def search(self, nodes: Records) -> Iterator[Grown]:
         """See `Backend.search`."""
-        n_drawn, n_columns = self._fit.rule.max_features, len(self._is_categorical)
+        n_drawn, n_columns = self._fit.rule.max_features, self._fit.rule.n_tree_columns
         places = np.arange(len(nodes))
         for turns in range(n_drawn), range(n_drawn, n_columns):
             tiers = np.where(

@@ -1,0 +1,196 @@
+"""What forests and bagging share: trees grown on bags of the rows, then averaged."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from gputree.backends.routing import average, route
+from gputree.backends.switch import at_home
+from gputree.data.arrays import Array, to_host
+from gputree.data.problem import Problem
+from gputree.estimators.base import Classifier, Model, Regressor
+from gputree.estimators.parameters import check_parameters, draw_seed, resolve_settings
+from gputree.growth.bags import Sampling
+from gputree.model.ensemble import Ensemble
+
+_COPIED = (
+    "n_features_in_",
+    "feature_names_in_",
+    "n_outputs_",
+    "classes_",
+    "n_classes_",
+    "_schema",
+    "is_categorical_",
+    "backend_",
+)
+
+
+class Averaging(Model):
+    """A subclass says what tree to grow, and how many columns each tree draws."""
+
+    _fitted_attribute = "ensemble_"
+    ensemble_: Ensemble
+    _seed: int
+    _fitted_sampling: Sampling
+
+    def _template(self) -> Any:
+        """An unfitted tree with the parameters that all the trees have."""
+        raise NotImplementedError
+
+    def _tree_columns(self, n_columns: int) -> int:
+        return n_columns
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. If this fails or is interrupted, the estimator is left as it was."""
+        check_parameters(self, self._criteria)
+        template = self._template()
+        check_parameters(template, self._criteria)
+        matrix, problem = self._problem(X, y, sample_weight, template)
+        settings = resolve_settings(template, problem, self._tree_columns(matrix.shape[1]))
+        sampling = self._sampling(problem.weights.n_active)
+        if self.warm_start and self.__sklearn_is_fitted__():
+            self._check_columns(X, matrix, reset=False)
+            self._check_warm_start(problem, sampling)
+            seed, ensemble, backend = self._seed, self.ensemble_, self.backend_
+        else:
+            nothing = np.empty(0, np.int64)
+            seed, ensemble = draw_seed(self.random_state), Ensemble((), nothing, nothing)
+        if numbers := range(len(ensemble.trees), self.n_estimators):
+            backend, trees, bags = self._grow(problem, settings, seed, numbers, sampling)
+            ensemble = Ensemble(
+                (*ensemble.trees, *trees), np.append(ensemble.keys, bags.keys), bags.bounds
+            )
+        out_of_bag = self._out_of_bag(ensemble, problem) if self.oob_score else {}
+
+        for name in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
+            delattr(self, name)
+        self._remember(X, matrix, problem, backend)
+        self._seed, self._fitted_sampling, self._max_features = (
+            seed,
+            sampling,
+            settings.max_features,
+        )
+        for name, value in out_of_bag.items():
+            setattr(self, name, value)
+        self.estimator_, self.ensemble_ = template, ensemble
+        return self
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """Each tree as a fitted estimator that takes all of X's columns."""
+        check_is_fitted(self)
+        learned = {name: value for name, value in vars(self).items() if name in _COPIED}
+        estimators = [clone(self.estimator_) for _ in self.ensemble_.trees]
+        for estimator, tree in zip(estimators, self.ensemble_.trees, strict=True):
+            vars(estimator).update(learned, max_features_=self._max_features, tree_=tree)
+        return estimators
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """The mean of the trees' importances."""
+        check_is_fitted(self)
+        return self.ensemble_.compute_feature_importances()
+
+    def apply(self, X: Any) -> Array:
+        """(n_rows, n_estimators): the leaf that each row reaches in each tree."""
+        features = self._features(X)
+        with at_home(X):
+            return np.stack(
+                tuple(route(tree, features, None, self.n_jobs) for tree in self.ensemble_.trees),
+                axis=1,
+            )
+
+    def __str__(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return repr(self)
+        trees = self.ensemble_.trees
+        return (
+            f"{type(self).__name__}: {len(trees):,} trees, with {sum(t.n_leaves for t in trees):,} "
+            f"leaves and depth up to {max(t.max_depth for t in trees)}. "
+            "Print model.estimators_[0] to see one."
+        )
+
+    def _average(self, X: Any) -> Array:
+        features = self._features(X)
+        with at_home(X):
+            return average(self.ensemble_, features, self._is_hard(), self.n_jobs)
+
+    def _is_hard(self) -> bool:
+        return getattr(self, "voting", None) == "hard"
+
+    def _sampling(self, n_rows: int) -> Sampling:
+        given: Any = 1.0 if self.max_samples is None else self.max_samples
+        if isinstance(given, Integral) and int(given) > n_rows:
+            raise ValueError(f"max_samples is {given}, but only {n_rows} rows have weight.")
+        rate = int(given) / n_rows if isinstance(given, Integral) else max(float(given), 1 / n_rows)
+        sampling = Sampling(rate, bool(self.bootstrap))
+        if self.oob_score and sampling == Sampling():
+            raise ValueError("oob_score needs rows that a tree never sees: set bootstrap=True.")
+        return sampling
+
+    def _check_warm_start(self, problem: Problem, sampling: Sampling) -> None:
+        if self.n_estimators < len(self.ensemble_.trees):
+            raise ValueError(
+                f"n_estimators is {self.n_estimators}, but warm_start already has "
+                f"{len(self.ensemble_.trees)} trees."
+            )
+        old, new, classes = self._schema, problem.schema, problem.target.classes
+        changes = {
+            "classes": classes is not None and classes.tolist() != self.classes_.tolist(),
+            "categories": old.texts != new.texts
+            or (old.is_categorical != new.is_categorical).any(),
+            "sampling": sampling != self._fitted_sampling,  # the old bags must stay known
+        }
+        for what, has_changed in changes.items():
+            if has_changed:
+                raise ValueError(f"warm_start cannot add trees with other {what} than before.")
+
+    def _out_of_bag(self, ensemble: Ensemble, problem: Problem) -> dict[str, Any]:
+        from sklearn.metrics import accuracy_score, r2_score
+
+        with at_home(problem.features.blocks[0].values):
+            found = to_host(average(ensemble, problem.features, self._is_hard(), self.n_jobs, True))
+        is_scored = ~np.isnan(found[:, 0])
+        if not is_scored.all():
+            warnings.warn(
+                f"{np.count_nonzero(~is_scored):,} rows were in every tree's bag, so they have no "
+                "out-of-bag prediction and are not scored. More trees would reach them.",
+                stacklevel=3,
+            )
+        if problem.weights.values is not None:
+            is_scored &= to_host(problem.weights.values) > 0
+        y, classes = to_host(problem.target.values)[is_scored], problem.target.classes
+        if classes is None:
+            name, metric, found = "oob_prediction_", r2_score, found[:, 0]
+            predictions = found[is_scored]
+        else:
+            name, metric = "oob_decision_function_", accuracy_score
+            y, predictions = classes[y], classes[found[is_scored].argmax(axis=1)]
+        metric = self.oob_score if callable(self.oob_score) else metric
+        return {name: found, "oob_score_": float(metric(y, predictions)) if len(y) else np.nan}
+
+
+class AveragingClassifier(Classifier, Averaging):
+    """Predicts by the trees' class shares, or by their votes."""
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n_rows, n_classes): the mean of the leaves' shares, or of hard votes."""
+        return self._average(X)
+
+    def predict(self, X: Any) -> Array:
+        """The first class of the highest probability."""
+        with at_home(X):
+            return self._labels(np.argmax(self.predict_proba(X), axis=1))
+
+
+class AveragingRegressor(Regressor, Averaging):
+    """Predicts by the trees' mean."""
+
+    def predict(self, X: Any) -> Array:
+        """The mean of the trees' predictions."""
+        return self._average(X)[:, 0]

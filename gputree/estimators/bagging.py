@@ -1,0 +1,77 @@
+"""Bagging: each tree draws its own rows and columns."""
+
+from typing import Any, ClassVar
+
+from sklearn.base import clone
+
+from gputree.estimators.averaging import Averaging, AveragingClassifier, AveragingRegressor
+from gputree.estimators.parameters import drawn_columns
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+class _Bagging(Averaging):
+    _tree_kind: ClassVar[type]
+
+    def _template(self) -> Any:
+        given = self._tree_kind() if self.estimator is None else self.estimator
+        if not isinstance(given, self._tree_kind):
+            raise ValueError(
+                f"estimator must be a gputree.{self._tree_kind.__name__}, not {given!r}."
+            )
+        own = {name: getattr(self, name) for name in ("categorical_features", "max_bins")}
+        chosen = {name: value for name, value in own.items() if not isinstance(value, str)}
+        return clone(given).set_params(n_jobs=self.n_jobs, **chosen)
+
+    def _tree_columns(self, n_columns: int) -> int:
+        return drawn_columns(self.max_features, n_columns)
+
+
+class BaggingClassifier(AveragingClassifier, _Bagging):
+    """Bagged `DecisionTreeClassifier`s, with scikit-learn's parameters and a forest's `voting`."""
+
+    _tree_kind = DecisionTreeClassifier
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        random_state: Any = None,
+        voting: str = "soft",
+        categorical_features: Any = "auto",
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._store(locals())
+
+
+class BaggingRegressor(AveragingRegressor, _Bagging):
+    """Bagged `DecisionTreeRegressor`s, with scikit-learn's parameters."""
+
+    _tree_kind = DecisionTreeRegressor
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        random_state: Any = None,
+        categorical_features: Any = "auto",
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._store(locals())

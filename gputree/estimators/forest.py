@@ -1,0 +1,84 @@
+"""Random forests: each node draws its own columns."""
+
+from typing import Any
+
+from gputree.estimators.averaging import AveragingClassifier, AveragingRegressor
+from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+def _tree_like(forest: Any, kind: Any) -> Any:
+    if forest.max_samples is not None and not forest.bootstrap:
+        raise ValueError("max_samples needs bootstrap=True.")
+    return kind(**{name: getattr(forest, name) for name in kind().get_params()})
+
+
+class RandomForestClassifier(AveragingClassifier):
+    """A forest, with scikit-learn's parameters and those of `DecisionTreeClassifier`.
+
+    Parameters
+    ----------
+    voting : {"soft", "hard"}
+        Average the leaves' class shares, or count each tree's one vote.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        random_state: Any = None,
+        warm_start: bool = False,
+        max_samples: float | None = None,
+        class_weight: Any = None,
+        voting: str = "soft",
+        categorical_features: Any = "auto",
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._store(locals())
+
+    def _template(self) -> Any:
+        return _tree_like(self, DecisionTreeClassifier)
+
+
+class RandomForestRegressor(AveragingRegressor):
+    """A forest, with scikit-learn's parameters and those of `DecisionTreeRegressor`."""
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        random_state: Any = None,
+        warm_start: bool = False,
+        max_samples: float | None = None,
+        categorical_features: Any = "auto",
+        max_bins: int | str = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self._store(locals())
+
+    def _template(self) -> Any:
+        return _tree_like(self, DecisionTreeRegressor)

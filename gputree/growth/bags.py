@@ -1,0 +1,69 @@
+"""Decide which rows each tree sees, as keys and odds that any backend can draw from."""
+
+import hashlib
+import math
+from decimal import Context, Decimal, localcontext
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.data.arrays import to_host
+from gputree.data.weights import Weights
+from gputree.kernels.cpu.bags import draw_bag
+from gputree.kernels.layout import MOST_COPIES, Bags, Entries
+
+_NEVER = 2**63 - 1  # no draw passes it
+_SURELY_FILLED = 100  # a bag that expects so many rows is never empty
+
+
+class Sampling(NamedTuple):
+    """Each row's copies are drawn alone, so a bag has `rate * n_rows` of them on average."""
+
+    rate: float = 1.0
+    with_replacement: bool = False
+
+    @property
+    def share_seen(self) -> float:
+        """The chance that a tree sees a row."""
+        return -math.expm1(-self.rate) if self.with_replacement else self.rate
+
+
+def draw_bags(seed: int, trees: range, sampling: Sampling, weights: Weights) -> Bags:
+    """The bags of these trees. Each depends on the seed and its own number, and none is empty."""
+    bounds, grain = _bounds(sampling), 2.0 ** (56 - math.frexp(weights.total)[1])
+    rows = None
+    if len(bounds) and sampling.share_seen * weights.n_active < _SURELY_FILLED:
+        flags = np.ones(weights.n_active) if weights.values is None else to_host(weights.values)
+        rows = np.flatnonzero(flags).astype(np.int32)
+
+    def key_of(tree: int) -> int:
+        keys = (_key(seed, tree, attempt) for attempt in count())
+        return next(
+            k for k in keys if rows is None or _has_any(Bags(np.array([k]), bounds, 1), rows)
+        )
+
+    return Bags(np.array([key_of(tree) for tree in trees], np.int64), bounds, grain)
+
+
+def _key(*numbers: int) -> int:
+    return int.from_bytes(hashlib.sha256(repr(numbers).encode()).digest()[:8]) >> 1
+
+
+def _bounds(sampling: Sampling) -> NDArray[np.int64]:
+    if sampling == Sampling():
+        return np.empty(0, np.int64)
+    with localcontext(Context(prec=40)):  # a library's exp differs between machines
+        rate = Decimal(sampling.rate)
+        odds = [1 - rate] + [Decimal(1)] * (MOST_COPIES - 1)
+        if sampling.with_replacement:  # Poisson
+            odds = [(-rate).exp() * rate**k / math.factorial(k) for k in range(MOST_COPIES)]
+        reached = [sum(odds[: k + 1]) for k in range(MOST_COPIES)]
+        return np.array([min(int(chance * 2**63), _NEVER) for chance in reached], np.int64)
+
+
+def _has_any(bags: Bags, rows: NDArray[np.int32]) -> bool:
+    source = Entries(rows, np.empty(0), np.empty(0), rows[:0], np.empty(len(rows), np.uint8))
+    bag = Entries(rows.copy(), np.empty(0), np.empty(len(rows)), rows[:0], source.marks)
+    return draw_bag(source, bags, 0, bag)[0] > 0

@@ -1,0 +1,33 @@
+"""Draw the rows that each tree of an ensemble sees."""
+
+import numpy as np
+from numba import int64
+
+from gputree.kernels.cpu.draws import mix
+from gputree.kernels.cpu.jit import inline, kernel
+from gputree.kernels.cpu.lanes import LANES, flag_bits, load
+from gputree.kernels.cpu.machine import count_ones
+from gputree.kernels.layout import BAG_STREAM, MOST_COPIES, Bags, Entries
+
+
+@inline
+def count_copies(bags: Bags, tree: int, row: int) -> int:
+    """How often a tree sees a row. Only the tree's key and the row's number decide."""
+    draw, copies = mix(mix(bags.keys[tree], BAG_STREAM), row), 0
+    for first in range(0, MOST_COPIES, LANES):
+        copies += count_ones(flag_bits(load(bags.bounds, first) < draw))
+    return copies
+
+
+@kernel
+def draw_bag(source: Entries, bags: Bags, tree: int, bag: Entries) -> tuple[int, int]:
+    """Fill `bag` from the entries of all rows. Returns its rows, and its weight in grains."""
+    count = total = 0
+    for i in range(len(source.marks)):
+        copies = count_copies(bags, tree, source.rows[i])
+        weight = source.weights[i] if len(source.weights) else 1.0
+        bag.rows[count], bag.weights[count] = source.rows[i], weight * copies
+        if len(source.targets):
+            bag.targets[count] = source.targets[i]
+        count, total = count + (copies > 0), total + copies * int64(np.ceil(weight * bags.grain))
+    return count, total
