@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.jit import inline
 from gputree.kernels.cpu.machine import bit_length
 from gputree.kernels.layout import COLUMN_STREAM, DRAW_ROUNDS, Fit
 
@@ -22,19 +22,21 @@ def mix(key: int, counter: int) -> int:
     return int64((state ^ (state >> np.uint64(31))) >> np.uint64(1))
 
 
-@helper
+@inline
 def _permuted(key: int, turn: int, n_columns: int) -> int:
-    """A Feistel permutation of the columns, walked back into range."""
-    half = (bit_length(n_columns - 1) + 1) >> 1
-    mask, place = (1 << half) - 1, turn
+    """A keyed permutation of the numbers of so many bits, walked back into the columns' range."""
+    bits, seed = bit_length(n_columns - 1), np.uint64(mix(key, 2))  # 0 and 1 key the children
+    mask, place = (1 << bits) - 1, turn
     while True:
-        high, low = place >> half, place & mask
-        for step in range(DRAW_ROUNDS):
-            high, low = low, high ^ (mix(key, 3 + step + DRAW_ROUNDS * low) & mask)
-        place = high << half | low
+        state = seed
+        for _ in range(DRAW_ROUNDS):
+            state *= _GOLDEN
+            place = (place * int64(state >> np.uint64(40) | np.uint64(1))) & mask
+            place = ((place ^ (place >> ((bits + 1) >> 1))) + int64(state >> np.uint64(16))) & mask
         if place < n_columns:
-            # The rotation makes each column exactly as likely; counters 0 and 1 key the children.
-            return (place + mix(key, 2) % n_columns) % n_columns
+            break
+    place += (mix(key, 3) >> 31) * n_columns >> 32  # the rotation makes all columns as likely
+    return place - n_columns * (place >= n_columns)
 
 
 @inline

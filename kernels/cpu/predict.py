@@ -22,7 +22,6 @@ from gputree.kernels.layout import (
 from gputree.kernels.struct import Int64s, Struct
 
 BLOCK_ROWS = 64
-_POLLED_ROWS = 4096  # visit every tree together, so that both they and it stay in the cache
 _STEPS_PER_SWEEP = 6  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
 _ANY_COLUMNS = -1  # in place of a storage
@@ -68,7 +67,7 @@ def _route_block(
 ) -> None:
     rows, places, stride = block.rows, block.places, journey.row_stride
     root, last = router.roots[tree], router.depths[tree]
-    ahead = stride if tree == 0 and journey.column_stride < stride <= _PREFETCHED_BYTES else 0
+    ahead = stride if journey.column_stride < stride <= _PREFETCHED_BYTES else 0
     for i in range(count):
         for offset in range(0, ahead, 64):
             prefetch(journey.origin + (first + i + BLOCK_ROWS) * stride + offset)
@@ -117,6 +116,20 @@ def route_rows(
             answers.by_row[first + i] = answers.outcomes[leaf] if len(answers.outcomes) else leaf
 
 
+@inline
+def _add_ballots(
+    ballots: Ballots, poll: Poll, ends: Int64s, tree: int, first: int, width: int
+) -> None:
+    is_filtered = len(poll.bags.bounds) > 0
+    for i in range(len(ends)):
+        row, start = first + i, ballots.starts[ends[i]]
+        if is_filtered and count_copies(poll.bags, tree, row):
+            continue
+        poll.n_voters[row] += 1
+        for j in range(start, ballots.starts[ends[i] + 1]):
+            poll.sums[row * width + ballots.places[j]] += ballots.amounts[j]
+
+
 @kernel
 def poll_trees(
     router: Router,
@@ -129,15 +142,11 @@ def poll_trees(
 ) -> None:
     """Add every tree's ballots to the sums of rows `start` to `stop`."""
     width = len(poll.sums) // journey.n_rows
-    for chunk in range(start, stop, _POLLED_ROWS):
+    # Rows visit a tree together, and enough of them that fetching it is worth while.
+    n_together = (2048 + 2 * len(router.steps) // len(router.roots)) & -BLOCK_ROWS
+    for chunk in range(start, stop, n_together):
         for tree in range(len(router.roots)):
-            for first in range(chunk, min(chunk + _POLLED_ROWS, stop), BLOCK_ROWS):
+            for first in range(chunk, min(chunk + n_together, stop), BLOCK_ROWS):
                 count = min(BLOCK_ROWS, stop - first)
                 _find_ends(router, journey, block, tree, first, count)
-                for i in range(count):
-                    row, end = first + i, block.ends[i]
-                    if len(poll.bags.bounds) and count_copies(poll.bags, tree, row):
-                        continue
-                    poll.n_voters[row] += 1
-                    for j in range(ballots.starts[end], ballots.starts[end + 1]):
-                        poll.sums[row * width + ballots.places[j]] += ballots.amounts[j]
+                _add_ballots(ballots, poll, block.ends[0:count], tree, first, width)

@@ -109,9 +109,13 @@ def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[flo
     rank_keys(scratch, n_listed, scratch.ranks)
     for i in range(n_listed):
         scratch.ranks[i] += 1  # group 0 is all that lies below the window
-    _narrow_planes(fit, visit, scratch, marks, n_listed)
-    groups = by_rank(scratch.window_planes, scratch, n_listed + 2)
-    cut.gain, place, cut.missing_left = scan_in_order(fit, visit, scratch, groups)
+    binning = fit.bins.binnings[cut.column]
+    place = int64(is_range(fit.bins, binning, cut.low_bin))
+    # With one entry in each of its bins, the window holds no other cut.
+    if n_listed > place + is_range(fit.bins, binning, cut.high_bin) or cut.low_bin == cut.high_bin:
+        _narrow_planes(fit, visit, scratch, marks, n_listed)
+        groups = by_rank(scratch.window_planes, scratch, n_listed + 2)
+        cut.gain, place, cut.missing_left = scan_in_order(fit, visit, scratch, groups)
 
     # A side with no entry in the window is a bin of one value, which is its edge.
     low = ordered_key(edges[cut.low_bin] if place == 0 else -math.inf)
