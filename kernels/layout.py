@@ -117,7 +117,7 @@ TALLY = record(weight=np.float64, mean=np.float64, variance=np.float64, label=np
 
 # A node laid out for prediction. A row goes on to `link`, where missing values go, or to the next
 # step if `value * sign >= bound`. A sign of 0 asks instead whether the value is a listed category.
-# A leaf links to itself, and its bound is NaN. This bound is rounded up, for float32 values alone.
+# A leaf links to itself, and its sign is NaN. This bound is rounded up, for float32 values alone.
 STEP = record(bound=np.float32, sign=np.float32, column=np.int32, link=np.int32)
 
 Columns = Annotated[Any, COLUMN]
@@ -225,10 +225,9 @@ class Router(Struct):
     """Trees laid out for prediction, end to end."""
 
     steps: Steps
-    bounds: Float64s  # by step, for values of any type
-    level_starts: Int64s  # by step
-    levels: Float64s  # for each test on categories, those that go against the missing values
-    nodes: Int32s  # the node of its tree that each step stands for
+    bounds: Float64s  # by step: the exact bound, or the number of the leaf or the list
+    level_starts: Int64s  # by list of categories
+    levels: Float64s  # those that go against the missing values
     roots: Int64s  # by tree: its first step
     depths: Int64s
 
@@ -247,14 +246,14 @@ class Journey(Struct):
 class Answers(Struct):
     """What rows find in one tree."""
 
-    outcomes: Int64s  # by node: any 64 bits; if empty, its number
+    outcomes: Int64s  # by leaf: any 64 bits; if empty, its number
     by_row: Int64s
 
 
 class Ballots(Struct):
     """What each leaf adds to a row's sums."""
 
-    starts: Int64s  # by step
+    starts: Int64s  # by leaf
     places: Int32s  # a class, or 0 in regression
     amounts: Float64s
 

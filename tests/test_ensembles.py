@@ -283,6 +283,19 @@ def test_defaults_and_accuracy_are_scikit_learns(name):
     assert own > other - 0.01
 
 
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_a_pickle_takes_under_half_of_scikit_learns_for_each_node(name):
+    X, y = make_friedman1(3000, random_state=0)
+    y = y if name.endswith("Regressor") else y > 14
+
+    def bytes_per_node(library):
+        model = getattr(library, name)(5, random_state=0).fit(X, y)
+        model.predict(X)
+        return len(pickle.dumps(model)) / sum(tree.tree_.node_count for tree in model.estimators_)
+
+    assert bytes_per_node(gputree) < bytes_per_node(peers) / 2
+
+
 def test_one_useful_column_among_constants_gives_a_perfect_fit(backend):
     X = np.ones((400, 100))
     X[:, 61] = np.arange(400) % 8

@@ -140,7 +140,7 @@ def test_whole_weights_equal_copies(fit_weighted):
 
     copied = fit_weighted(None, np.repeat(np.arange(200), weights))
 
-    assert_same_bits(fit_weighted(weights), copied, but=["n_node_samples"])
+    assert_same_bits(fit_weighted(weights), copied, but=["leaf_rows"])
 
 
 def test_rows_of_no_weight_are_as_if_absent(fit_weighted, binning_small_tables):

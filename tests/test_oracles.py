@@ -15,7 +15,11 @@ def test_entropy_example(backend):
 
     tree = fit_tree(X, y, criterion="entropy", backend=backend).tree_
 
-    found = {"entropy": tree.impurity[0], "left_entropy": tree.impurity[2], "gain": tree.gain[0]}
+    found = {
+        "entropy": tree.impurity[0],
+        "left_entropy": tree.impurity[2],
+        "gain": tree.split_gains[0],
+    }
     assert found == pytest.approx(oracle["exact"], abs=1e-12)
 
 

@@ -101,7 +101,9 @@ class Averaging(Model):
         features = self._features(X)
         with at_home(X):
             return np.stack(
-                tuple(route(tree, features, None, self.n_jobs) for tree in self.ensemble_.trees),
+                tuple(
+                    route(tree, features, tree.leaves, self.n_jobs) for tree in self.ensemble_.trees
+                ),
                 axis=1,
             )
 

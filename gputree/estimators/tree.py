@@ -36,7 +36,7 @@ class _DecisionTree(Model):
 
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches."""
-        return self._route(self._features(X))
+        return self._route(self._features(X), self.tree_.leaves)
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """A sparse (n_rows, n_nodes) matrix with ones at the nodes that each row passes."""
@@ -131,7 +131,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
 
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): the class shares of each row's leaf, in the order of `classes_`."""
-        leaves = self.apply(X)
+        leaves = self._route(self._features(X))
         shares = self.tree_.leaf_shares
         if len(leaves) < shares.shape[0]:
             return beside(shares[to_host(leaves)].toarray(), leaves)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputree.data.features import Schema
-from gputree.model.tree import UNDEFINED, Tree
+from gputree.model.tree import UNDEFINED, Tree, starts_of
 
 _MOST_LISTED_LEVELS = 8
 
@@ -55,15 +56,29 @@ class TreeText:
             is_cut = is_split and tree.depth[node] == max_depth
             lines.append(f"{head}: {self._outcome(node)}{' ...' if is_cut else ''}")
             if is_split and not is_cut:
-                left, right = tree.children[tree.child_starts[node] : tree.child_starts[node + 1]]
+                left, right = tree.children_left[node], tree.children_right[node]
                 stack.append((right, f"{indent}`-- {self._condition(node, 1)}", indent + "    "))
                 stack.append((left, f"{indent}|-- {self._condition(node, 0)}", indent + "|   "))
         if max_depth is not None and tree.max_depth > max_depth:
             lines.append(f"Cut at depth {max_depth}; to_text(max_depth=None) shows it all.")
         return "\n".join(lines)
 
+    @cached_property
+    def _tally_starts(self) -> NDArray[np.int64]:
+        return starts_of(self.tree.tally_counts)
+
+    @cached_property
+    def _level_starts(self) -> NDArray[np.int64]:
+        return starts_of(self.tree.level_counts)[starts_of(np.isnan(self.tree.split_thresholds))]
+
     def _outcome(self, node: int) -> str:
-        tree, under = self.tree, self.tree.tallies_under(node)
+        tree, last = self.tree, node
+        while tree.n_children[last]:
+            last = tree.children_right[last]
+        first_leaf, last_leaf = tree.leaves.searchsorted(
+            [node, last]
+        )  # pre-order keeps them together
+        under = slice(self._tally_starts[first_leaf], self._tally_starts[last_leaf + 1])
         rows = _counted(int(tree.n_node_samples[node]), "row", "rows")
         shares = tree.tally_weights[under] / tree.tally_weights[under].sum()
         if self.classes is None:
@@ -75,9 +90,16 @@ class TreeText:
         return f"{_printable(self.classes[by_class.argmax()])} ({by_class.max():.1%} of {rows})"
 
     def _condition(self, node: int, side: int) -> str:
-        tree, column = self.tree, int(self.tree.feature[node])
-        name, takes_missing = _printable(self.names[column]), tree.missing_child[node] == side
-        levels = tree.levels[tree.level_starts[node] : tree.level_starts[node + 1]]
+        tree, column, split = (
+            self.tree,
+            int(self.tree.feature[node]),
+            self.tree.splits.searchsorted(node),
+        )
+        name, takes_missing = (
+            _printable(self.names[column]),
+            tree.split_missing_children[split] == side,
+        )
+        levels = tree.levels[self._level_starts[split] : self._level_starts[split + 1]]
         if len(levels):
             texts = self.schema.texts.get(column)
             shown = [
@@ -88,6 +110,6 @@ class TreeText:
             return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(shown)}{more}}}"
         if tree.threshold[node] == np.inf:
             return f"{name} is {'missing' if takes_missing else 'present'}"
-        threshold = _short_threshold(float(tree.threshold[node]), float(tree.margin[node]))
-        or_missing = " or missing" if takes_missing and tree.saw_missing[node] else ""
+        threshold = _short_threshold(float(tree.threshold[node]), float(tree.split_margins[split]))
+        or_missing = " or missing" if takes_missing and tree.split_saw_missing[split] else ""
         return f"{name} {'>' if side else '<='} {threshold}{or_missing}"

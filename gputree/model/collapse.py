@@ -1,11 +1,11 @@
 """Make a smaller tree by turning subtrees into leaves."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
-from gputree.model.tree import UNDEFINED, Ints, Tree, owners_of, starts_of
+from gputree.model.tree import Ints, Tree, label_type
 
 
 def keep_splits(tree: Tree, splits: Ints) -> Tree:
@@ -15,10 +15,12 @@ def keep_splits(tree: Tree, splits: Ints) -> Tree:
     is_kept = is_split[tree.parents]
     is_kept[0] = True
     numbers = np.cumsum(is_kept) - 1  # in pre-order, also that of a dropped node's new leaf
-    still_splits = is_split[is_kept]
+    still_splits, by_split = is_split[is_kept], is_split[tree.splits]
+    by_listing = by_split[np.isnan(tree.split_thresholds)]
+    new_leaves = (np.cumsum(~still_splits) - 1)[numbers[tree.leaves]]
 
-    width = max(tree.n_labels, 1)
-    keys = numbers[owners_of(tree.tally_starts)] * width + tree.tally_labels
+    width, small = max(tree.n_labels, 1), label_type(tree.n_labels)
+    keys = np.repeat(new_leaves, tree.tally_counts) * width + tree.tally_labels
     merged, firsts, into = np.unique(keys, return_index=True, return_inverse=True)
     weights: Any = np.bincount(into, tree.tally_weights)
     means, variances = tree.tally_means, tree.tally_variances
@@ -30,22 +32,17 @@ def keep_splits(tree: Tree, splits: Ints) -> Tree:
         variances = np.bincount(into, spreads).astype(float)
         means = means[firsts] + shifts * unit
 
+    names = [field.name for field in fields(tree) if field.name.startswith("split_")]
     return replace(
         tree,
-        depth=tree.depth[is_kept],
-        n_node_samples=tree.n_node_samples[is_kept],
-        child_starts=starts_of(np.diff(tree.child_starts)[is_kept] * still_splits),
-        children=numbers[tree.children[is_split[owners_of(tree.child_starts)]]].astype(np.int32),
-        feature=np.where(still_splits, tree.feature[is_kept], UNDEFINED),
-        threshold=np.where(still_splits, tree.threshold[is_kept], UNDEFINED),
-        margin=np.where(still_splits, tree.margin[is_kept], 0),
-        missing_child=tree.missing_child[is_kept] * still_splits,
-        saw_missing=tree.saw_missing[is_kept] & still_splits,
-        level_starts=starts_of(np.diff(tree.level_starts)[is_kept] * still_splits),
-        levels=tree.levels[is_split[owners_of(tree.level_starts)]],
-        gain=tree.gain[is_kept] * still_splits,
-        tally_starts=starts_of(np.bincount(merged // width, minlength=len(still_splits))),
-        tally_labels=(merged % width).astype(np.int32),
+        **{name: getattr(tree, name)[by_split] for name in names},
+        max_depth=int(tree.depth[is_kept].max()),
+        n_children=tree.n_children[is_kept] * still_splits,
+        level_counts=tree.level_counts[by_listing],
+        levels=tree.levels[np.repeat(by_listing, tree.level_counts)],
+        leaf_rows=np.bincount(new_leaves, tree.leaf_rows).astype(np.int32),
+        tally_counts=np.bincount(merged // width).astype(small),
+        tally_labels=(merged % width).astype(small),
         tally_weights=weights,
         tally_means=means,
         tally_variances=variances,

@@ -11,36 +11,35 @@ from scipy import sparse
 
 NO_CHILD, UNDEFINED = -1, -2  # scikit-learn's marks for a leaf's children, and its feature
 
-Ints = NDArray[np.signedinteger[Any]]
+Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Nodes in pre-order. Node `i` owns items `x_starts[i]` to `x_starts[i + 1]` of each list `x`.
+    """Nodes in pre-order, where the number of children of each one gives the shape.
 
-    Only leaves store what they learned. scikit-learn's `tree_` arrays are built when first read.
+    A field is kept only for the splits, or only for the leaves. Arrays by node, under
+    scikit-learn's names, are built when first read.
     """
 
     n_features: int
     n_labels: int  # 0 for regression
     criterion: str
+    max_depth: int
+    n_children: Ints
 
-    depth: Ints
-    n_node_samples: Ints
-    child_starts: Ints
-    children: Ints
+    split_features: Ints
+    split_thresholds: Floats  # `x <= threshold` takes the first child; NaN for categories
+    split_margins: NDArray[np.float32]  # to the node's nearest training value, or less
+    split_gains: Floats  # the fall in impurity times the node's share of the weight
+    split_missing_children: Ints  # which child takes a missing value or an unlisted category
+    split_saw_missing: NDArray[np.bool_]  # for a test on numbers: in training
+    level_counts: Ints  # by split on categories
+    levels: Floats  # for each of those, sorted: the categories that take the other child
 
-    feature: Ints
-    threshold: Floats  # `x <= threshold` takes the first child; NaN for a test on categories
-    margin: Floats  # from the threshold to the nearest of the node's training values
-    missing_child: Ints  # which of its children takes a missing value or an unlisted category
-    saw_missing: NDArray[np.bool_]  # for a test on numbers: in training
-    level_starts: Ints
-    levels: Floats  # sorted: the categories that take the other child
-    gain: Floats  # the fall in impurity times the node's share of the weight
-
-    tally_starts: Ints  # a leaf has one tally for each class in it, or one in all for regression
+    leaf_rows: Ints
+    tally_counts: Ints  # a leaf has a tally for each class in it, or one in all for regression
     tally_labels: Ints
     tally_weights: Floats
     tally_means: Floats
@@ -61,39 +60,77 @@ class Tree:
     @property
     def node_count(self) -> int:
         """The number of nodes."""
-        return len(self.feature)
+        return len(self.n_children)
 
     @property
     def n_leaves(self) -> int:
         """The number of leaves."""
-        return int(np.count_nonzero(self.feature == UNDEFINED))
+        return len(self.leaf_rows)
 
     @cached_property
-    def max_depth(self) -> int:
-        """The depth of the deepest leaf."""
-        return int(self.depth.max())
+    def splits(self) -> Ints:
+        """The node of each split."""
+        return np.flatnonzero(self.n_children)
+
+    @cached_property
+    def leaves(self) -> Ints:
+        """The node of each leaf."""
+        return np.flatnonzero(self.n_children == 0).astype(np.int64, copy=False)
+
+    @cached_property
+    def children(self) -> Ints:
+        """The children of each split, end to end."""
+        # A child is the next node that leaves as many subtrees waiting as its later siblings do.
+        n, owners = self.node_count, owners_of(self.n_children)
+        waiting = starts_of(self.n_children)[:-1] - np.arange(n)
+        later = starts_of(self.n_children)[owners + 1] - np.arange(1, n)
+        keys = np.sort(waiting * n + np.arange(n))
+        return keys[np.searchsorted(keys, (waiting[owners] + later) * n + owners, "right")] % n
 
     @cached_property
     def parents(self) -> Ints:
         """Each node's parent; the root's is `NO_CHILD`."""
         parents = np.full(self.node_count, NO_CHILD, np.intp)
-        parents[self.children] = owners_of(self.child_starts)
+        parents[self.children] = owners_of(self.n_children)
         return parents
+
+    @cached_property
+    def depth(self) -> Ints:
+        """Each node's depth."""
+        above, depth = self.parents.clip(min=0), (self.parents >= 0).astype(np.intp)
+        for _ in range(self.max_depth.bit_length()):  # each pass looks twice as far up
+            depth, above = depth + depth[above], above[above]
+        return depth
 
     @cached_property
     def children_left(self) -> Ints:
         """Each node's first child, or `NO_CHILD`."""
-        return self._child(0)
+        return self._by_node(self.splits + 1, NO_CHILD)
 
     @cached_property
     def children_right(self) -> Ints:
-        """Each node's second child, or `NO_CHILD`."""
-        return self._child(1)
+        """Each node's last child, or `NO_CHILD`."""
+        return self._by_node(self.children[self.n_children[self.splits].cumsum() - 1], NO_CHILD)
 
-    @property
+    @cached_property
+    def feature(self) -> Ints:
+        """Each node's column, or `UNDEFINED`."""
+        return self._by_node(self.split_features, UNDEFINED)
+
+    @cached_property
+    def threshold(self) -> Floats:
+        """Each node's threshold, or `UNDEFINED`."""
+        return self._by_node(self.split_thresholds, UNDEFINED)
+
+    @cached_property
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """1 where missing values take the first child."""
-        return ((self.missing_child == 0) & (self.feature != UNDEFINED)).astype(np.uint8)
+        return self._by_node((self.split_missing_children == 0).astype(np.uint8), 0)
+
+    @cached_property
+    def n_node_samples(self) -> Ints:
+        """The number of each node's training rows."""
+        return self._sum_upward(self._by_node(0, self.leaf_rows.astype(np.intp)))
 
     @cached_property
     def weighted_n_node_samples(self) -> Floats:
@@ -102,30 +139,26 @@ class Tree:
 
     @cached_property
     def leaf_shares(self) -> sparse.csr_array:
-        """(n_nodes, n_labels): each class's share of each leaf. Other nodes' rows are empty."""
-        shares = self.tally_weights / self._leaf_weights[owners_of(self.tally_starts)]
-        shape = self.node_count, max(self.n_labels, 1)
-        return sparse.csr_array((shares, self.tally_labels, self.tally_starts), shape)
+        """(n_leaves, n_labels or 1): each class's share of each leaf."""
+        parts = self.tally_shares(), self.tally_labels, starts_of(self.tally_counts)
+        return sparse.csr_array(parts, (self.n_leaves, max(self.n_labels, 1)))
 
     @cached_property
     def leaf_outcomes(self) -> NDArray[Any]:
-        """By node: a leaf's mean, or the first of its heaviest classes."""
-        owners = owners_of(self.tally_starts)
-        outcomes = np.zeros(self.node_count, np.int64 if self.n_labels else np.float64)
+        """By leaf: its mean, or the first of its heaviest classes."""
         if not self.n_labels:
-            outcomes[owners] = self.tally_means
-            return outcomes
-        heaviest = np.zeros(self.node_count)
-        np.maximum.at(heaviest, owners, self.tally_weights)
+            return self.tally_means
+        owners = owners_of(self.tally_counts)
+        heaviest = np.maximum.reduceat(self.tally_weights, starts_of(self.tally_counts)[:-1])
         winners = np.flatnonzero(self.tally_weights == heaviest[owners])
-        firsts = winners[np.diff(owners[winners], prepend=-1) > 0]
-        outcomes[owners[firsts]] = self.tally_labels[firsts]
-        return outcomes
+        return self.tally_labels[winners[np.diff(owners[winners], prepend=-1) > 0]].astype(np.int64)
 
     @cached_property
     def value(self) -> Floats:
         """(n_nodes, 1, n_labels or 1): each node's class shares, or its mean."""
-        values = self.leaf_shares.toarray() if self.n_labels else self.leaf_outcomes[:, None].copy()
+        values = np.zeros((self.node_count, max(self.n_labels, 1)))
+        amounts = self.tally_shares() if self.n_labels else self.tally_means
+        values[self.leaves[owners_of(self.tally_counts)], self.tally_labels] = amounts
         for nodes in self._levels_upward():
             share = self._weights[nodes] / self._weights[self.parents[nodes]]
             np.add.at(values, self.parents[nodes], values[nodes] * share[:, None])
@@ -134,21 +167,24 @@ class Tree:
     @cached_property
     def impurity(self) -> Floats:
         """Each node's impurity under `criterion`."""
-        owners, shares = owners_of(self.tally_starts), self.leaf_shares.data
+        owners, shares = owners_of(self.tally_counts), self.tally_shares()
         if self.criterion == "misclassification":
             terms = shares * (self.tally_labels != self.leaf_outcomes[owners])
         elif self.criterion == "entropy":
             terms = -shares * np.log2(shares)
         else:
             terms = shares * (1 - shares) if self.criterion == "gini" else self.tally_variances
-        share_of_root = self._weights / self._weights[0]
-        own = np.bincount(owners, terms, self.node_count) * share_of_root + self.gain
-        return self._sum_upward(own) / share_of_root * self.target_unit * self.target_unit
+        of_root = self._weights / self._weights[0]
+        own = self._by_node(self.split_gains, np.bincount(owners, terms) * of_root[self.leaves])
+        return self._sum_upward(own) / of_root * self.target_unit * self.target_unit
+
+    def tally_shares(self) -> Floats:
+        """Each tally's share of its leaf's weight."""
+        return self.tally_weights / np.repeat(self._leaf_weights(), self.tally_counts)
 
     def compute_feature_importances(self) -> Floats:
         """Each column's share of the gain of all splits."""
-        is_split = self.feature != UNDEFINED
-        gains = np.bincount(self.feature[is_split], self.gain[is_split], self.n_features)
+        gains = np.bincount(self.split_features, self.split_gains, self.n_features)
         return gains / (gains.sum() or 1.0)
 
     def paths_to(self, ends: Ints) -> sparse.csr_matrix:
@@ -162,40 +198,37 @@ class Tree:
         shape = len(starts) - 1, self.node_count
         return sparse.csr_matrix((np.ones_like(on_path), on_path, starts), shape)[inverse]
 
-    def tallies_under(self, node: int) -> slice:
-        """The tallies of all the leaves below a node, which pre-order keeps together."""
-        last = node
-        while self.feature[last] != UNDEFINED:
-            last = self.children[self.child_starts[last + 1] - 1]
-        return slice(self.tally_starts[node], self.tally_starts[last + 1])
+    def _by_node(self, at_splits: Any, at_leaves: Any) -> NDArray[Any]:
+        values = np.empty(self.node_count, np.result_type(at_splits, at_leaves))
+        values[self.splits], values[self.leaves] = at_splits, at_leaves
+        return values
 
-    def _child(self, place: int) -> Ints:
-        child, is_split = np.full(self.node_count, NO_CHILD, np.intp), self.feature != UNDEFINED
-        child[is_split] = self.children[self.child_starts[:-1][is_split] + place]
-        return child
-
-    @cached_property
     def _leaf_weights(self) -> NDArray[Any]:
-        return np.bincount(owners_of(self.tally_starts), self.tally_weights, self.node_count)
+        return np.bincount(owners_of(self.tally_counts), self.tally_weights)
 
     @cached_property
     def _weights(self) -> Floats:
-        return self._sum_upward(self._leaf_weights.copy())
+        return self._sum_upward(self._by_node(0, self._leaf_weights()))
 
     def _levels_upward(self) -> Iterator[Ints]:
         by_depth = np.split(np.argsort(self.depth, kind="stable"), np.bincount(self.depth).cumsum())
         return reversed(by_depth[1:-1])
 
-    def _sum_upward(self, values: Floats) -> Floats:
+    def _sum_upward(self, values: NDArray[Any]) -> NDArray[Any]:
         for nodes in self._levels_upward():
             np.add.at(values, self.parents[nodes], values[nodes])
         return values
 
 
+def label_type(n_labels: int) -> type[np.integer[Any]]:
+    """The type in which a tree keeps its labels, and how many each leaf has."""
+    return np.int8 if n_labels < 128 else np.int32
+
+
 def starts_of(counts: NDArray[Any]) -> NDArray[np.int64]:
     """Where each of some lists starts when they are laid end to end, and where the last ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=starts[1:])
+    counts.cumsum(out=starts[1:], dtype=np.int64)
     return starts
 
 
@@ -205,6 +238,6 @@ def spread_ranges(firsts: Ints, counts: Ints) -> Ints:
     return np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
 
 
-def owners_of(starts: Ints) -> Ints:
-    """The node that owns each item of a list."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+def owners_of(counts: Ints) -> Ints:
+    """For lists of these lengths laid end to end, the list that each item belongs to."""
+    return np.repeat(np.arange(len(counts)), counts)

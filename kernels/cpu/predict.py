@@ -30,15 +30,17 @@ _ANY_COLUMNS = -1  # in place of a storage
 class Block(Struct):
     """A thread's room for the rows under way."""
 
-    rows: Int64s
-    places: Int64s
-    ends: Int64s  # by row of the block
+    rows: Int64s  # each one's address in a plain matrix, and otherwise its number
+    slots: Int64s  # its place in the block
+    places: Int64s  # the step that it has reached
+    leaves: Int64s  # by slot
 
 
 @helper
 def _is_listed(router: Router, place: int, value: float) -> bool:
-    first = router.level_starts[place]
-    span = router.level_starts[place + 1] - first
+    listing = int(router.bounds[place])
+    first = router.level_starts[listing]
+    span = router.level_starts[listing + 1] - first
     while span > 1:
         half = span >> 1
         first += half * (router.levels[first + half] <= value)
@@ -47,60 +49,78 @@ def _is_listed(router: Router, place: int, value: float) -> bool:
 
 
 @inline
-def _next_place(router: Router, journey: Journey, place: int, row: int, storage: int) -> int:
+def _next_place(
+    router: Router, journey: Journey, place: int, row: int, storage: int, stride: int
+) -> int:
     step = router.steps[place]
     if storage == _ANY_COLUMNS:
         value = read_value(journey.columns[step.column], row)
         if step.sign == 0:
             return step.link + _is_listed(router, place, value)
+    elif storage == FLOAT32:
+        return step.link + (peek(row + step.column * stride, np.float32) * step.sign >= step.bound)
     else:
-        where = journey.origin + row * journey.row_stride + step.column * journey.column_stride
-        if storage == FLOAT32:
-            return step.link + (peek(where, np.float32) * step.sign >= step.bound)
-        value = read_plain(where, storage)
+        value = read_plain(row + step.column * stride, storage)
     return step.link + (value * step.sign >= router.bounds[place])
 
 
 @inline
 def _route_block(
-    router: Router, journey: Journey, block: Block, tree: int, first: int, count: int, storage: int
+    router: Router,
+    journey: Journey,
+    block: Block,
+    tree: int,
+    first: int,
+    n_rows: int,
+    storage: int,
+    stride: int,
 ) -> None:
-    rows, places, stride = block.rows, block.places, journey.row_stride
-    root, last = router.roots[tree], router.depths[tree]
-    ahead = stride if journey.column_stride < stride <= _PREFETCHED_BYTES else 0
+    rows, slots, places, row_stride = block.rows, block.slots, block.places, journey.row_stride
+    ahead = row_stride if stride < row_stride <= _PREFETCHED_BYTES else 0
+    root, count, depth = router.roots[tree], n_rows, 1
     for i in range(count):
+        where = journey.origin + (first + i) * row_stride
         for offset in range(0, ahead, 64):
-            prefetch(journey.origin + (first + i + BLOCK_ROWS) * stride + offset)
-        rows[i], places[i] = first + i, _next_place(router, journey, root, first + i, storage)
-    depth = 1
+            prefetch(where + BLOCK_ROWS * row_stride + offset)
+        row = first + i if storage == _ANY_COLUMNS else where
+        rows[i], slots[i], places[i] = (
+            row,
+            i,
+            _next_place(router, journey, root, row, storage, stride),
+        )
     while count:
-        for _ in range(min(_STEPS_PER_SWEEP, last - depth) - 1):
+        for _ in range(min(_STEPS_PER_SWEEP, router.depths[tree] - depth) - 1):
             for i in range(count):
-                places[i] = _next_place(router, journey, places[i], rows[i], storage)
+                places[i] = _next_place(router, journey, places[i], rows[i], storage, stride)
         depth, n_left = depth + _STEPS_PER_SWEEP, 0
         for i in range(count):
-            row, place = rows[i], _next_place(router, journey, places[i], rows[i], storage)
-            block.ends[row - first] = places[n_left] = place
-            rows[n_left] = row
+            place = _next_place(router, journey, places[i], rows[i], storage, stride)
+            block.leaves[slots[i]] = places[n_left] = place
+            rows[n_left], slots[n_left] = rows[i], slots[i]
             n_left += router.steps[place].link != place
         count = n_left
+    for i in range(n_rows):
+        block.leaves[i] = int(router.bounds[block.leaves[i]])
 
 
 @helper
-def _find_ends(
+def _find_leaves(
     router: Router, journey: Journey, block: Block, tree: int, first: int, count: int
 ) -> None:
     is_plain = journey.origin != 0 and len(router.levels) == 0
     storage = journey.columns[0].storage if is_plain else _ANY_COLUMNS
-    # Constants, so that each copy is compiled for its storage.
-    if storage == FLOAT32:
-        _route_block(router, journey, block, tree, first, count, FLOAT32)
+    stride = journey.column_stride
+    # Constants, so that each copy is compiled for its layout.
+    if storage == FLOAT32 and stride == 4:
+        _route_block(router, journey, block, tree, first, count, FLOAT32, 4)
+    elif storage == FLOAT32:
+        _route_block(router, journey, block, tree, first, count, FLOAT32, stride)
     elif storage == FLOAT64:
-        _route_block(router, journey, block, tree, first, count, FLOAT64)
+        _route_block(router, journey, block, tree, first, count, FLOAT64, stride)
     elif 0 <= storage < FLOATING:
-        _route_block(router, journey, block, tree, first, count, storage)
+        _route_block(router, journey, block, tree, first, count, storage, stride)
     else:
-        _route_block(router, journey, block, tree, first, count, _ANY_COLUMNS)
+        _route_block(router, journey, block, tree, first, count, _ANY_COLUMNS, stride)
 
 
 @kernel
@@ -110,23 +130,23 @@ def route_rows(
     """Write the answers of rows `start` to `stop`."""
     for first in range(start, stop, BLOCK_ROWS):
         count = min(BLOCK_ROWS, stop - first)
-        _find_ends(router, journey, block, 0, first, count)
+        _find_leaves(router, journey, block, 0, first, count)
         for i in range(count):
-            leaf = router.nodes[block.ends[i]]
+            leaf = block.leaves[i]
             answers.by_row[first + i] = answers.outcomes[leaf] if len(answers.outcomes) else leaf
 
 
 @inline
 def _add_ballots(
-    ballots: Ballots, poll: Poll, ends: Int64s, tree: int, first: int, width: int
+    ballots: Ballots, poll: Poll, leaves: Int64s, tree: int, first: int, width: int
 ) -> None:
     is_filtered = len(poll.bags.bounds) > 0
-    for i in range(len(ends)):
-        row, start = first + i, ballots.starts[ends[i]]
+    for i in range(len(leaves)):
+        row, start = first + i, ballots.starts[leaves[i]]
         if is_filtered and count_copies(poll.bags, tree, row):
             continue
         poll.n_voters[row] += 1
-        for j in range(start, ballots.starts[ends[i] + 1]):
+        for j in range(start, ballots.starts[leaves[i] + 1]):
             poll.sums[row * width + ballots.places[j]] += ballots.amounts[j]
 
 
@@ -148,5 +168,5 @@ def poll_trees(
         for tree in range(len(router.roots)):
             for first in range(chunk, min(chunk + n_together, stop), BLOCK_ROWS):
                 count = min(BLOCK_ROWS, stop - first)
-                _find_ends(router, journey, block, tree, first, count)
-                _add_ballots(ballots, poll, block.ends[0:count], tree, first, width)
+                _find_leaves(router, journey, block, tree, first, count)
+                _add_ballots(ballots, poll, block.leaves[0:count], tree, first, width)

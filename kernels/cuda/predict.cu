@@ -1,20 +1,21 @@
 // Route rows to their leaves.
 
 __device__ bool is_listed(const Router& router, i64 place, double value) {
-    i64 first = router.level_starts[place];
-    for (i64 span = router.level_starts[place + 1] - first; span > 1; span -= span / 2)
+    const i64 listing = router.bounds[place];
+    i64 first = router.level_starts[listing];
+    for (i64 span = router.level_starts[listing + 1] - first; span > 1; span -= span / 2)
         if (router.levels[first + span / 2] <= value) first += span / 2;
     return router.levels[first] == value;
 }
 
-__device__ i64 find_end(const Router& router, const Journey& journey, int tree, i64 row) {
+__device__ i64 find_leaf(const Router& router, const Journey& journey, int tree, i64 row) {
     i64 place = router.roots[tree];
     for (Step step = router.steps[place]; step.link != place; step = router.steps[place]) {
         const double value = read_value(journey.columns[step.column], row);
         place = step.link + (step.sign == 0 ? is_listed(router, place, value)
                                             : value * step.sign >= router.bounds[place]);
     }
-    return place;
+    return router.bounds[place];
 }
 
 // A thread for each row.
@@ -22,7 +23,7 @@ extern "C" __global__ void route_rows(ARGUMENT Router router, ARGUMENT Answers a
                                       ARGUMENT Journey journey) {
     const i64 row = thread_number();
     if (row >= journey.n_rows) return;
-    const int leaf = router.nodes[find_end(router, journey, 0, row)];
+    const i64 leaf = find_leaf(router, journey, 0, row);
     answers.by_row[row] = answers.outcomes.size ? answers.outcomes[leaf] : leaf;
 }
 
@@ -33,9 +34,9 @@ extern "C" __global__ void poll_trees(ARGUMENT Router router, ARGUMENT Ballots b
     if (row >= journey.n_rows) return;
     for (int tree = 0; tree < router.roots.size; ++tree) {
         if (poll.bags.bounds.size && count_copies(poll.bags, tree, row)) continue;
-        const i64 end = find_end(router, journey, tree, row);
+        const i64 leaf = find_leaf(router, journey, tree, row);
         poll.n_voters[row] += 1;
-        for (i64 j = ballots.starts[end]; j < ballots.starts[end + 1]; ++j)
+        for (i64 j = ballots.starts[leaf]; j < ballots.starts[leaf + 1]; ++j)
             poll.sums[row * width + ballots.places[j]] += ballots.amounts[j];
     }
 }

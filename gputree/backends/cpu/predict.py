@@ -43,7 +43,7 @@ def _run(
 
     def run_span(_: int, span: tuple[int, int]) -> None:
         _keep_alive = blocks  # if the caller is interrupted, this thread may still be reading
-        kernel(journey, Block(*np.empty((3, BLOCK_ROWS), np.int64)), *span)
+        kernel(journey, Block(*np.empty((4, BLOCK_ROWS), np.int64)), *span)
 
     with Threads(
         thread_count(n_jobs, n_rows * min(n_steps, 16 * len(router.roots)) // 4)

@@ -68,7 +68,7 @@ class CudaStand:
         tallies = listed.tallies.get()
         if len(fit.entries.targets) or len(fit.entries.weights):
             # Each class of each leaf becomes a node, so that warps can share the large ones.
-            counts, owners = tallies["weight"].astype(np.int64), owners_of(starts)
+            counts, owners = tallies["weight"].astype(np.int64), owners_of(np.diff(starts))
             runs, before = leaves[owners], starts_of(counts)
             runs["start"] += before[:-1] - before[starts[owners]]
             runs["n_rows"] = counts

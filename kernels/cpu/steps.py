@@ -1,0 +1,50 @@
+"""Lay a tree out for prediction. This runs on the host for every backend."""
+
+import math
+
+import numpy as np
+
+from gputree.kernels.cpu.columns import key_value, ordered_key
+from gputree.kernels.cpu.jit import kernel
+from gputree.kernels.layout import Router
+from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
+
+
+class Splits(Struct):
+    """The fields of a `Tree` that route rows."""
+
+    n_children: Bytes
+    features: Int32s
+    thresholds: Float64s
+    missing_children: Bytes
+    stack: Int64s  # room for the depth and two more
+
+
+@kernel
+def lay_steps(tree: Splits, root: int, leaf: int, listing: int, router: Router) -> None:
+    """Write a tree's steps from `root`, numbering its leaves and lists of categories as given."""
+    tree.stack[0], height, split = root, 1, 0
+    for node in range(len(tree.n_children)):
+        height -= 1
+        place = tree.stack[height]
+        step = router.steps[place]
+        if not tree.n_children[node]:
+            step.bound, step.sign, step.column, step.link = 0, math.nan, 0, place
+            router.bounds[place], leaf = leaf, leaf + 1
+            continue
+        threshold, missing_right = tree.thresholds[split], tree.missing_children[split]
+        if math.isnan(threshold):
+            step.sign, bound, listing = 0, float(listing), listing + 1
+        elif missing_right:
+            step.sign, bound = -1, -threshold
+        else:
+            step.sign, bound = 1, key_value(ordered_key(threshold) + 1)
+        near = np.float32(bound)
+        step.bound = np.nextafter(near, np.float32(math.inf)) if near < bound else near
+        step.column, step.link = tree.features[split], root + 1 + 2 * split
+        router.bounds[place] = bound
+        tree.stack[height], tree.stack[height + 1] = (
+            step.link + 1 - missing_right,
+            step.link + missing_right,
+        )
+        height, split = height + 2, split + 1
