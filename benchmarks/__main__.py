@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 
 from benchmarks.datasets import DATASETS, FASHION_FOLDER
-from benchmarks.learners import LEARNERS, Job
+from benchmarks.learners import FORESTS, LEARNERS, Job
 from benchmarks.measure import Figures, measure
 from benchmarks.waiting import waiting_times
 
@@ -27,12 +27,21 @@ CASES = {
     "Fashion-MNIST": [12],
     "1k x 28": [None],
 }
+FOREST_CASES = {
+    "200k x 28": [12, None],
+    "200k x 54, 7 classes": [12],
+    "200k x 20, regression": [12],
+    "Fashion-MNIST": [12],
+}
+FOREST_TREES = 50
 SCALING = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
 
 Results = dict[str, dict[str, Figures]]
 
 
-def run(cases: dict[str, list[int | None]], learners: list[str], n_threads: int) -> Results:
+def run(
+    cases: dict[str, list[int | None]], learners: list[str], n_threads: int, n_trees: int = 0
+) -> Results:
     """Each learner's figures, by case."""
     results: Results = {}
     for name, depths in cases.items():
@@ -41,7 +50,7 @@ def run(cases: dict[str, list[int | None]], learners: list[str], n_threads: int)
             np.savez(path := Path(folder, "data.npz"), **data._asdict())
             for depth in depths:
                 case = f"{name}, {f'depth {depth}' if depth else 'no limit'}"
-                job = Job(data.y.dtype.kind == "f", depth, n_threads, "cpu")
+                job = Job(data.y.dtype.kind == "f", depth, n_threads, "cpu", len(data.y), n_trees)
                 results[case] = {learner: measure(learner, job, path) for learner in learners}
                 print(case, results[case], file=sys.stderr, flush=True)
     return results
@@ -69,6 +78,18 @@ def comparison(title: str, results: Results, field: str, unit: float) -> str:
     return table(title, header + ["lead"] * is_time, rows)
 
 
+def comparisons(subject: str, results: Results) -> list[str]:
+    """A section for each figure, if there are any results."""
+    figures = [
+        ("fit, ms", "fit", 1e-3),
+        ("test accuracy, or R²", "score", 1),
+        ("predicting the training rows, ms", "predict", 1e-3),
+        ("peak memory of a fit beyond its input, model included, MB", "peak", 1e6),
+        ("pickled model, MB", "model", 1e6),
+    ]
+    return [comparison(f"{subject}: {title}", results, *how) for title, *how in figures if results]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
     parser.add_argument("--threads", type=int, default=joblib.cpu_count())
@@ -77,29 +98,35 @@ def main() -> None:
         "--peers", nargs="*", choices=list(LEARNERS)[1:], default=list(LEARNERS)[1:]
     )
     options = parser.parse_args()
-    cases = {name: depths for name, depths in CASES.items() if (options.only or "") in name}
-    if not cases:
-        parser.error(f"no case is named like that; there are {list(CASES)}")
-    if "Fashion-MNIST" in cases and not FASHION_FOLDER.exists():
+    trees, forests = (
+        {name: depths for name, depths in cases.items() if (options.only or "") in name}
+        for cases in (CASES, FOREST_CASES)
+    )
+    if not trees | forests:
+        parser.error(f"no case is named like that; there are {list(CASES | FOREST_CASES)}")
+    if "Fashion-MNIST" in trees and not FASHION_FOLDER.exists():
         parser.error("install Debian's dataset-fashion-mnist, or choose other cases with --only")
 
-    results = run(cases, ["gputree", *options.peers], options.threads)
+    learners = ["gputree", *options.peers]
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     sections = [
         f"{options.threads} threads of {processor[1] if processor else platform.machine()}; Python "
         f"{platform.python_version()}, {versions}.\n",
-        comparison("Fit, ms", results, "fit", 1e-3),
-        comparison("Test accuracy, or R²", results, "score", 1),
-        comparison("Predicting the training rows, ms", results, "predict", 1e-3),
-        comparison(
-            "Peak memory of a fit beyond its input, model included, MB", results, "peak", 1e6
+        *comparisons("One tree", run(trees, learners, options.threads)),
+        *comparisons(
+            f"{FOREST_TREES} trees",
+            run(
+                forests,
+                [name for name in learners if name in FORESTS],
+                options.threads,
+                FOREST_TREES,
+            ),
         ),
-        comparison("Pickled model, MB", results, "model", 1e6),
     ]
     if not options.only:
         scaling = run(SCALING, ["gputree"], options.threads)
-        sections.append(comparison("Fit as the rows grow, ms", scaling, "fit", 1e-3))
+        sections.append(comparison("One tree: fit as the rows grow, ms", scaling, "fit", 1e-3))
         waits = [[what, f"{seconds:.2f}"] for what, seconds in waiting_times().items()]
         sections.append(table("Waiting", ["", "seconds"], waits))
         method, heading, _ = PAGE.read_text().partition("## Figures\n")

@@ -1,14 +1,15 @@
-"""Time one tree on a GPU beside XGBoost's. `ci/gpu` runs this; it fails if either used the CPU."""
+"""Time a tree on a GPU beside XGBoost's, and a forest. This fails if any used the CPU."""
 
 import json
 from importlib import import_module
 
 from benchmarks.datasets import DATASETS
-from benchmarks.learners import LEARNERS, Job
+from benchmarks.learners import FORESTS, LEARNERS, Job
 from benchmarks.measure import best_time
 
 TARGET_MS = {"CuPy": 40, "NumPy": 250}  # on an H100
 TARGET_LEAD = 5
+TARGET_FOREST_SECONDS = 0.5
 
 
 def main() -> None:
@@ -42,6 +43,14 @@ def main() -> None:
             f"accuracy {peer.score(X_test, y_test):.4f}; "
             f"lead {other / own:.1f}x (target {TARGET_LEAD})"
         )
+
+    X, y, X_test, y_test = DATASETS["500k x 54, 7 classes"]()
+    X, y = X[:465_000], y[:465_000]
+    forest = FORESTS["gputree"](job._replace(max_depth=30, n_trees=100))
+    seconds = timed(forest, (cupy.asarray(X), cupy.asarray(y)))
+    assert forest.backend_ == "cuda"
+    print(f"100 trees of depth 30 on 465k x 54: {seconds:.2f} s (target {TARGET_FOREST_SECONDS})")
+    print(f"Their accuracy: {forest.score(X_test, y_test):.4f}")
 
 
 if __name__ == "__main__":

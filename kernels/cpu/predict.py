@@ -8,7 +8,7 @@ import numpy as np
 from gputree.kernels.cpu.bags import count_copies
 from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
-from gputree.kernels.cpu.machine import peek, prefetch
+from gputree.kernels.cpu.machine import bit_length, peek, prefetch
 from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
@@ -22,7 +22,7 @@ from gputree.kernels.layout import (
 from gputree.kernels.struct import Int64s, Struct
 
 BLOCK_ROWS = 64
-_STEPS_PER_SWEEP = 6  # between droppings of the rows that have arrived
+_STEPS_PER_SWEEP = 5  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
 _ANY_COLUMNS = -1  # in place of a storage
 
@@ -88,17 +88,21 @@ def _route_block(
             i,
             _next_place(router, journey, root, row, storage, stride),
         )
+    end = router.roots[tree + 1] if tree + 1 < len(router.roots) else len(router.steps)
+    due = bit_length(end - root)  # few rows arrive before a balanced tree's depth
     while count:
-        for _ in range(min(_STEPS_PER_SWEEP, router.depths[tree] - depth) - 1):
+        due = min(due, router.depths[tree])
+        for _ in range(due - depth):
             for i in range(count):
                 places[i] = _next_place(router, journey, places[i], rows[i], storage, stride)
-        depth, n_left = depth + _STEPS_PER_SWEEP, 0
         for i in range(count):
-            place = _next_place(router, journey, places[i], rows[i], storage, stride)
-            block.leaves[slots[i]] = places[n_left] = place
-            rows[n_left], slots[n_left] = rows[i], slots[i]
+            block.leaves[slots[i]] = places[i]
+        n_left = 0
+        for i in range(count if due < router.depths[tree] else 0):
+            place = places[i]
+            rows[n_left], slots[n_left], places[n_left] = rows[i], slots[i], place
             n_left += router.steps[place].link != place
-        count = n_left
+        count, depth, due = n_left, due, due + _STEPS_PER_SWEEP
     for i in range(n_rows):
         block.leaves[i] = int(router.bounds[block.leaves[i]])
 
@@ -141,6 +145,11 @@ def _add_ballots(
     ballots: Ballots, poll: Poll, leaves: Int64s, tree: int, first: int, width: int
 ) -> None:
     is_filtered = len(poll.bags.bounds) > 0
+    if not is_filtered and len(ballots.places) == len(ballots.starts) - 1:  # one for each leaf
+        for i in range(len(leaves)):
+            poll.n_voters[first + i] += 1
+            poll.sums[(first + i) * width + ballots.places[leaves[i]]] += ballots.amounts[leaves[i]]
+        return
     for i in range(len(leaves)):
         row, start = first + i, ballots.starts[leaves[i]]
         if is_filtered and count_copies(poll.bags, tree, row):
