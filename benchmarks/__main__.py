@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.datasets import DATASETS, FASHION_FOLDER
 from benchmarks.learners import FORESTS, LEARNERS, Job
 from benchmarks.measure import Figures, measure
-from benchmarks.waiting import waiting_times
+from benchmarks.waiting import one_row_seconds, waiting_times
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 PACKAGES = ["numba", "numpy", "scikit-learn", "scikit-learn-intelex", "lightgbm", "xgboost-cpu"]
@@ -129,6 +129,10 @@ def main() -> None:
         sections.append(comparison("One tree: fit as the rows grow, ms", scaling, "fit", 1e-3))
         waits = [[what, f"{seconds:.2f}"] for what, seconds in waiting_times().items()]
         sections.append(table("Waiting", ["", "seconds"], waits))
+        micros = one_row_seconds() * 1e6
+        sections.append(
+            f"`predict_one` takes {micros:.1f} µs for a list of 28 numbers at depth 12.\n"
+        )
         method, heading, _ = PAGE.read_text().partition("## Figures\n")
         PAGE.write_text(f"{method}{heading}\n" + "\n".join(sections))
     print("\n".join(sections))

@@ -1,4 +1,4 @@
-"""How long a user waits outside the fit itself: for compilation, for loading, and after Ctrl-C."""
+"""How long a user waits outside the fit itself: for compiling, loading, Ctrl-C and one row."""
 
 import os
 import signal
@@ -6,6 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+
+import gputree
+from benchmarks.datasets import DATASETS
+from benchmarks.measure import best_time
 
 _FIRST_FIT = """
 import time, numba, numpy as np, sklearn.tree
@@ -36,6 +40,13 @@ def _time_to_stop(delay: float, environment: dict[str, str]) -> float:
         _, errors = process.communicate()
         assert errors.rstrip().endswith(b"KeyboardInterrupt"), errors
     return time.perf_counter() - began
+
+
+def one_row_seconds() -> float:
+    """What `predict_one` takes for a list of 28 numbers, in a tree of depth 12."""
+    X, y, X_test, _ = DATASETS["100k x 28"]()
+    model, rows = gputree.fit(X, y, max_depth=12), X_test[:10_000].tolist()
+    return best_time(lambda: list(map(model.predict_one, rows))) / len(rows)
 
 
 def waiting_times() -> dict[str, float]:

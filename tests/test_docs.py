@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
 @pytest.mark.filterwarnings("ignore::gputree.BackendFallbackWarning")
 def test_examples_run_and_print_a_tree(page, capsys):
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
-        exec(example, {})
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+    exec("\n".join(examples), {})
 
     assert "|-- " in capsys.readouterr().out

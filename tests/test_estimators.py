@@ -120,10 +120,49 @@ def test_a_failed_refit_leaves_the_model_as_it_was():
     assert model.predict(np.eye(2)).tolist() == ["a", "b"]
 
 
-@pytest.mark.parametrize("method", ["predict", "predict_proba", "apply", "decision_path"])
+@pytest.mark.parametrize(
+    "method", ["predict", "predict_one", "predict_proba", "apply", "decision_path"]
+)
 def test_an_unfitted_model_says_so(method):
     with pytest.raises(NotFittedError):
         getattr(DecisionTreeClassifier(), method)(COLUMN)
+
+
+@pytest.mark.parametrize("model", ["cart", "forest"])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_predict_one_agrees_with_predict(model, n_classes):
+    X, y, categorical = messy_table(0, 300, n_classes)
+    table = pd.DataFrame(X).add_prefix("c").assign(c4=[f"level {code % 5}" for code in X[:, 4]])
+    task = "classification" if n_classes else "regression"
+    fitted = gputree.fit(
+        table[:150], y[:150], model=model, task=task, categorical_features=[4, *categorical]
+    )
+    table = table.astype(object)
+    table.iloc[:3, 4], table.iloc[3, 0] = ["unseen", None, np.nan], None
+    expected = fitted.predict(table).tolist()
+
+    for rows in table.to_dict("records"), table.to_numpy(), table.to_numpy().tolist():
+        assert [fitted.predict_one(row) for row in rows] == expected
+    assert fitted.predict_one(table.iloc[9][::-1]) == expected[9]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ([1, "a", 2], "has 3 values, but the model has 2"),
+        (["1", "a"], "Column 0 held numbers"),
+        ([1, 2], "Column 1 was fitted on text"),
+        ([2**53 + 1, "a"], "float64 cannot hold"),
+        ([10**400, "a"], "float64 cannot hold"),
+        ({"size": 1}, "no column 'kind'"),
+        ("1a", "A row is a list"),
+    ],
+)
+def test_predict_one_names_a_bad_row(row, message):
+    model = gputree.fit(pd.DataFrame({"size": [1, 2], "kind": ["a", "b"]}), [0, 1])
+
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.predict_one(row)
 
 
 def test_the_seed_alone_decides_the_draws():

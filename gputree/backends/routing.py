@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.cpu import predict as cpu
+from gputree.backends.cpu.one_row import RowRouter
 from gputree.data.arrays import Array
-from gputree.data.features import Features
+from gputree.data.features import Features, Schema
 from gputree.kernels.cpu.steps import Splits, lay_steps
 from gputree.kernels.layout import STEP, Bags, Ballots, Router
 from gputree.model.ensemble import Ensemble
 from gputree.model.tree import Tree, starts_of
 
 _ROUTERS: WeakKeyDictionary[Tree | Ensemble, Router] = WeakKeyDictionary()
+_ROW_ROUTERS: WeakKeyDictionary[Tree, RowRouter] = WeakKeyDictionary()
 _BALLOTS: WeakKeyDictionary[Ensemble, dict[bool, Ballots]] = WeakKeyDictionary()
 
 
@@ -24,7 +26,7 @@ def route(
     tree: Tree, features: Features, outcomes: NDArray[Any] | None, n_jobs: int | None
 ) -> Array:
     """For each row, the 64-bit outcome of its leaf or, given none, the leaf's number."""
-    router = _ROUTERS.get(tree) or _ROUTERS.setdefault(tree, _lay_out([tree]))
+    router = _router(tree, [tree])
     outcomes = np.empty(0, np.int64) if outcomes is None else outcomes
     return (
         _side(features)
@@ -41,7 +43,7 @@ def average(
     is_out_of_bag: bool = False,
 ) -> Array:
     """(n_rows, classes or 1): the trees' mean shares, votes or values. NaN where no tree voted."""
-    router = _ROUTERS.get(ensemble) or _ROUTERS.setdefault(ensemble, _lay_out(ensemble.trees))
+    router = _router(ensemble, ensemble.trees)
     kinds = _BALLOTS.setdefault(ensemble, {})
     ballots = kinds.get(is_hard) or kinds.setdefault(is_hard, _ballots(ensemble.trees, is_hard))
     bags = Bags(ensemble.keys, ensemble.bag_bounds[: None if is_out_of_bag else 0], 1.0)
@@ -51,6 +53,17 @@ def average(
     with np.errstate(invalid="ignore"):
         sums /= poll.n_voters[:, None]
     return sums
+
+
+def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:
+    """See `RowRouter.leaf`."""
+    if (found := _ROW_ROUTERS.get(tree)) is None:
+        found = _ROW_ROUTERS[tree] = RowRouter(_router(tree, [tree]), schema)
+    return found.leaf(row)
+
+
+def _router(model: Tree | Ensemble, trees: Sequence[Tree]) -> Router:
+    return _ROUTERS.get(model) or _ROUTERS.setdefault(model, _lay_out(trees))
 
 
 def _side(features: Features) -> Any:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gputree.backends.routing import average, route
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, to_host
+from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Model, Regressor
 from gputree.estimators.parameters import check_parameters, draw_seed, resolve_settings
@@ -117,9 +118,8 @@ class Averaging(Model):
             "Print model.estimators_[0] to see one."
         )
 
-    def _average(self, X: Any) -> Array:
-        features = self._features(X)
-        with at_home(X):
+    def _average(self, features: Features) -> Array:
+        with at_home(features.blocks[0].values):
             return average(self.ensemble_, features, self._is_hard(), self.n_jobs)
 
     def _is_hard(self) -> bool:
@@ -182,17 +182,15 @@ class AveragingClassifier(Classifier, Averaging):
 
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): the mean of the leaves' shares, or of hard votes."""
-        return self._average(X)
+        return self._average(self._features(X))
 
-    def predict(self, X: Any) -> Array:
-        """The first class of the highest probability."""
-        with at_home(X):
-            return self._labels(np.argmax(self.predict_proba(X), axis=1))
+    def _predict(self, features: Features) -> Array:
+        with at_home(features.blocks[0].values):
+            return self._labels(np.argmax(self._average(features), axis=1))
 
 
 class AveragingRegressor(Regressor, Averaging):
     """Predicts by the trees' mean."""
 
-    def predict(self, X: Any) -> Array:
-        """The mean of the trees' predictions."""
-        return self._average(X)[:, 0]
+    def _predict(self, features: Features) -> Array:
+        return self._average(features)[:, 0]

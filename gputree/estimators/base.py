@@ -1,5 +1,6 @@
 """What every estimator does alike: read its input, grow trees, and remember its columns."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -50,6 +51,48 @@ class Model(BaseEstimator):
             matrix = as_matrix(adopt(X))
             self._check_columns(X, matrix, reset=False)
             return prediction_features(matrix, self._schema)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class, which is the first of the highest probability, or its mean target."""
+        return self._predict(self._features(X))
+
+    def predict_one(self, row: Sequence[Any] | Mapping[str, Any]) -> Any:
+        """The prediction for one row: its values in order, or a dict of them by column name."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._predict_values(row if type(row) is list else self._row_values(row))
+
+    def _predict_values(self, values: Sequence[Any]) -> Any:
+        if len(values) != self.n_features_in_:
+            raise ValueError(
+                f"The row has {len(values)} values, but the model has {self.n_features_in_}."
+            )
+        matrix = np.empty((1, len(values)), object)
+        matrix[0] = values
+        return self._predict(prediction_features(matrix, self._schema))[0]
+
+    def _row_values(self, row: Any) -> list[Any]:
+        if isinstance(row, np.ndarray) and row.ndim == 1:
+            return row.tolist()
+        if isinstance(row, tuple):
+            return list(row)
+        if not hasattr(row, "keys"):
+            raise TypeError(
+                f"A row is a list, a tuple, a one-dimensional array or a dict, not {row!r}."
+            )
+        if not hasattr(self, "feature_names_in_"):
+            raise ValueError(
+                "The model was fitted without column names, so a row must be a sequence."
+            )
+        try:
+            return [row[name] for name in self.feature_names_in_.tolist()]
+        except KeyError as error:
+            raise ValueError(
+                f"The row has no column {error}. Give None if it is missing."
+            ) from None
+
+    def _predict(self, features: Features) -> Array:
+        raise NotImplementedError
 
     def _store(self, arguments: dict[str, Any]) -> None:
         for name in arguments.keys() - {"self"}:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.routing import route
+from gputree.backends.routing import route, route_row
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.features import Features
 from gputree.estimators.base import Classifier, Model, Regressor
@@ -77,6 +77,13 @@ class _DecisionTree(Model):
     def __str__(self) -> str:
         return self.to_text() if self.__sklearn_is_fitted__() else repr(self)
 
+    def _predict_values(self, values: Sequence[Any]) -> Any:
+        tree = self.tree_
+        if (leaf := route_row(tree, self._schema, values)) < 0:
+            return super()._predict_values(values)  # which converts the odd value, or names it
+        outcome = tree.leaf_outcomes[leaf]
+        return self.classes_[outcome] if tree.n_labels else outcome
+
     def _route(self, features: Features, outcomes: NDArray[Any] | None = None) -> Array:
         return route(self.tree_, features, outcomes, self.n_jobs)
 
@@ -120,9 +127,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
     ) -> None:
         self._store(locals())
 
-    def predict(self, X: Any) -> Array:
-        """The heaviest class of each row's leaf."""
-        features = self._features(X)
+    def _predict(self, features: Features) -> Array:
         classes, places = self.classes_, self.tree_.leaf_outcomes
         is_number = classes.dtype.kind in "biuf"
         if is_number and classes.dtype.itemsize == 8 and features.n_rows > len(places):
@@ -161,6 +166,5 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
     ) -> None:
         self._store(locals())
 
-    def predict(self, X: Any) -> Array:
-        """The weighted mean of each row's leaf."""
-        return self._route(self._features(X), self.tree_.leaf_outcomes)
+    def _predict(self, features: Features) -> Array:
+        return self._route(features, self.tree_.leaf_outcomes)

@@ -3,6 +3,8 @@
 A block of rows takes each step together, so the loads of many rows are in flight at once.
 """
 
+import math
+
 import numpy as np
 
 from gputree.kernels.cpu.bags import count_copies
@@ -19,7 +21,7 @@ from gputree.kernels.layout import (
     Poll,
     Router,
 )
-from gputree.kernels.struct import Int64s, Struct
+from gputree.kernels.struct import Float64s, Int64s, Struct
 
 BLOCK_ROWS = 64
 _STEPS_PER_SWEEP = 5  # between droppings of the rows that have arrived
@@ -34,6 +36,15 @@ class Block(Struct):
     slots: Int64s  # its place in the block
     places: Int64s  # the step that it has reached
     leaves: Int64s  # by slot
+
+
+class OneRow(Struct):
+    """All that routing one row takes, as one argument, since each costs time to pass."""
+
+    router: Router
+    journey: Journey
+    block: Block
+    values: Float64s  # where the journey reads
 
 
 @helper
@@ -138,6 +149,16 @@ def route_rows(
         for i in range(count):
             leaf = block.leaves[i]
             answers.by_row[first + i] = answers.outcomes[leaf] if len(answers.outcomes) else leaf
+
+
+@kernel
+def route_one(row: OneRow) -> int:
+    """The row's leaf, or -1 if a value is so large that it may be a rounded integer."""
+    for column in range(len(row.values)):
+        if 2.0**53 <= abs(row.values[column]) < math.inf:
+            return -1
+    _find_leaves(row.router, row.journey, row.block, 0, 0, 1)
+    return row.block.leaves[0]
 
 
 @inline

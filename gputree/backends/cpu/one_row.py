@@ -1,0 +1,52 @@
+"""Route a single row with no array made on the way."""
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gputree.backends.columns import column_table
+from gputree.data.features import Block, Schema
+from gputree.kernels.cpu import predict
+from gputree.kernels.layout import Journey, Router
+from gputree.kernels.struct import address_of
+
+
+class RowRouter:
+    """Any thread may use it."""
+
+    def __init__(self, router: Router, schema: Schema) -> None:
+        self._router, self._n_columns = router, len(schema.is_categorical)
+        self._pack_into = struct.Struct(f"{self._n_columns}d").pack_into
+        self._codes = {
+            column: {text: code for code, text in enumerate(texts)}
+            for column, texts in schema.texts.items()
+        }
+        self._idle: list[predict.OneRow] = []
+
+    def leaf(self, row: Sequence[Any]) -> int:
+        """The row's leaf, or -1 if it holds anything but plain numbers and text where expected."""
+        if self._codes and len(row) == self._n_columns:
+            row = list(row)
+            for column, codes in self._codes.items():
+                row[column] = codes.get(row[column], math.nan) if type(row[column]) is str else None
+        try:
+            room = self._idle.pop()
+        except IndexError:
+            room = self._new_room()
+        try:
+            self._pack_into(room.values, 0, *row)
+            return predict.route_one(room)
+        except struct.error:
+            return -1
+        finally:
+            self._idle.append(room)
+
+    def _new_room(self) -> predict.OneRow:
+        values = np.empty(self._n_columns)
+        journey = Journey(column_table([Block(values[None])]), 1, address_of(values), 0, 8)
+        return predict.OneRow(
+            self._router, journey, predict.Block(*np.empty((4, 1), np.int64)), values
+        )
