@@ -210,7 +210,6 @@ class Bags(Struct):
 
     keys: Int64s  # by tree
     bounds: Int64s  # `MOST_COPIES` of them; empty if each tree sees each row once
-    grain: float  # weights are totalled as whole numbers of 1 / grain
 
 
 class Leaves(Struct):

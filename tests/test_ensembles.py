@@ -181,6 +181,34 @@ def test_votes_and_means_are_those_of_the_trees(model):
     assert "|-- x[" in str(trees[0])
 
 
+def test_a_vast_weight_does_not_touch_the_trees_that_miss_its_row(backend):
+    X, y = make_friedman1(200, random_state=0)
+    options = {"backend": backend, "min_impurity_decrease": 0.1, "min_weight_fraction_leaf": 0.1}
+    misses = copies_by_tree(200)[2][:, 0] == 0
+
+    heavy, plain = (fit_forest(X, y, np.r_[w, np.ones(199)], **options) for w in (1e20, 1))
+
+    assert misses.any()
+    for tree in np.flatnonzero(misses):
+        own, other = (model.estimators_[tree].tree_ for model in (heavy, plain))
+        assert_array_equal(own.threshold, other.threshold)
+        assert_allclose(own.impurity, other.impurity)
+
+
+def test_the_mean_of_vast_predictions_is_finite():
+    assert fit_forest(np.eye(2), np.full(2, 1.5e308), n_estimators=64).predict(
+        np.eye(2)
+    ) == pytest.approx(1.5e308)
+
+
+def test_rows_of_no_weight_are_out_of_every_bag():
+    X, y = make_friedman1(100, random_state=0)
+
+    model = fit_forest(X, y, np.arange(100) % 2, n_estimators=30, oob_score=True)
+
+    assert_array_equal(model.oob_prediction_[::2], model.predict(X[::2]))
+
+
 def test_hard_votes_differ_from_soft_where_leaves_are_mixed():
     X, y = np.zeros((1000, 1)), np.arange(1000) % 4 == 0
 
@@ -199,6 +227,8 @@ def test_a_warm_start_equals_one_fit(backend):
 
     assert model.estimators_[0].tree_ is first
     assert_same_trees(model, fit_forest(X, y))
+    model.set_params(n_estimators=6, max_depth=1).fit(X, y)
+    assert [tree.max_depth for tree in model.estimators_] == [None] * 5 + [1]
 
 
 @pytest.mark.parametrize(
@@ -255,6 +285,7 @@ def test_bagging_follows_its_estimator():
         (RandomForestClassifier(max_samples=3), "only 2 rows"),
         (RandomForestClassifier(max_samples=0.5, bootstrap=False), "max_samples needs bootstrap"),
         (RandomForestClassifier(oob_score=True, bootstrap=False), "oob_score needs"),
+        (BaggingClassifier(max_features=3), "X has 2 columns"),
         (BaggingClassifier(ForeignTree()), "must be a gputree.DecisionTreeClassifier"),
         (BaggingClassifier(DecisionTreeClassifier(max_depth=0)), "max_depth must"),
     ],

@@ -155,6 +155,7 @@ def test_predict_one_agrees_with_predict(model, n_classes):
         ([2**53 + 1, "a"], "float64 cannot hold"),
         ([10**400, "a"], "float64 cannot hold"),
         ({"size": 1}, "no column 'kind'"),
+        (np.array([1, 2], "M8[ns]"), "datetime64"),
         ("1a", "A row is a list"),
     ],
 )
@@ -163,6 +164,12 @@ def test_predict_one_names_a_bad_row(row, message):
 
     with pytest.raises((ValueError, TypeError), match=message):
         model.predict_one(row)
+
+
+@pytest.mark.parametrize("name", ["threshold", "value", "children_left", "split_thresholds"])
+def test_a_trees_arrays_cannot_be_changed(name):
+    with pytest.raises(ValueError, match="read-only"):
+        getattr(gputree.fit(COLUMN, [0, 1] * 20).tree_, name)[0] = 1
 
 
 def test_the_seed_alone_decides_the_draws():

@@ -46,12 +46,12 @@ def average(
     router = _router(ensemble, ensemble.trees)
     kinds = _BALLOTS.setdefault(ensemble, {})
     ballots = kinds.get(is_hard) or kinds.setdefault(is_hard, _ballots(ensemble.trees, is_hard))
-    bags = Bags(ensemble.keys, ensemble.bag_bounds[: None if is_out_of_bag else 0], 1.0)
+    bags = Bags(ensemble.keys, ensemble.bag_bounds[: None if is_out_of_bag else 0])
     width = max(ensemble.trees[0].n_labels, 1)
     poll = _side(features).poll(router, ballots, bags, width, features, n_jobs)
     sums = poll.sums.reshape(-1, width)
     with np.errstate(invalid="ignore"):
-        sums /= poll.n_voters[:, None]
+        sums /= poll.n_voters[:, None] * _headroom(ensemble.trees)
     return sums
 
 
@@ -90,12 +90,18 @@ def _lay_out(trees: Sequence[Tree]) -> Router:
     return router
 
 
+def _headroom(trees: Sequence[Tree]) -> float:
+    """A power of two that keeps a sum of the trees' means finite, and changes no digit."""
+    return 1.0 if trees[0].n_labels else 0.5 ** len(trees).bit_length()
+
+
 def _ballots(trees: Sequence[Tree], is_hard: bool) -> Ballots:
     if is_hard:
         winners = np.concatenate([tree.leaf_outcomes for tree in trees], dtype=np.int32)
         return Ballots(np.arange(len(winners) + 1), winners, np.ones(len(winners)))
+    scale = _headroom(trees)
     return Ballots(
         starts_of(np.concatenate([tree.tally_counts for tree in trees])),
         np.concatenate([tree.tally_labels for tree in trees], dtype=np.int32),
-        np.concatenate([t.tally_shares() if t.n_labels else t.tally_means for t in trees]),
+        np.concatenate([t.tally_shares() if t.n_labels else t.tally_means * scale for t in trees]),
     )

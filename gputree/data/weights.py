@@ -56,6 +56,15 @@ def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weight
     return Weights(None, n_rows, float(n_rows)) if weights is None else _normalise(weights)
 
 
+def weight_totals(weights: Array, has_fractions: bool, row_bits: int) -> NDArray[np.float64]:
+    """The sum of each row of weights, rounded up. It is the same in any order, on any device."""
+    if not has_fractions:
+        return to_host(weights.sum(axis=1))
+    grains = np.ldexp(1.0, 62 - row_bits - np.frexp(to_host(weights.max(axis=1)))[1])
+    whole = np.ceil(weights * beside(grains, weights)[:, None]).astype(np.int64)
+    return to_host(whole.sum(axis=1)) / grains
+
+
 def _class_weights(class_weight: Any, target: Target, weights: Array | None) -> NDArray[np.float64]:
     assert target.classes is not None
     if not isinstance(class_weight, Mapping):  # "balanced"
@@ -94,7 +103,5 @@ def _normalise(weights: Array) -> Weights:
         if total < 2**WHOLE_BITS:
             unit *= step / 2.0 ** (WHOLE_BITS - 1)
             return Weights(scaled / step, n_active, float(total), unit, is_uniform=False)
-    # An integer sum is the same in any order, and so on any device.
-    grain = 2.0 ** (61 - n_active.bit_length())
-    fraction = int(np.rint(shares * grain).astype(np.int64).sum()) / grain
+    fraction = float(weight_totals(shares[None], True, n_active.bit_length())[0])
     return Weights(shares, n_active, fraction, unit, is_uniform=False, has_fractions=True)

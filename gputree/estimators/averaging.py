@@ -1,6 +1,7 @@
 """What forests and bagging share: trees grown on bags of the rows, then averaged."""
 
 import warnings
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,7 +16,13 @@ from gputree.data.arrays import Array, to_host
 from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Model, Regressor
-from gputree.estimators.parameters import check_parameters, draw_seed, resolve_settings
+from gputree.estimators.parameters import (
+    check_parameter,
+    check_parameters,
+    draw_seed,
+    resolve_settings,
+)
+from gputree.explain.text import counted
 from gputree.growth.bags import Sampling
 from gputree.model.ensemble import Ensemble
 
@@ -38,6 +45,7 @@ class Averaging(Model):
     ensemble_: Ensemble
     _seed: int
     _fitted_sampling: Sampling
+    _origins: list[tuple[Any, int]]  # by tree: its template and its max_features
 
     def _template(self) -> Any:
         """An unfitted tree with the parameters that all the trees have."""
@@ -71,11 +79,9 @@ class Averaging(Model):
         for name in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
             delattr(self, name)
         self._remember(X, matrix, problem, backend)
-        self._seed, self._fitted_sampling, self._max_features = (
-            seed,
-            sampling,
-            settings.max_features,
-        )
+        self._seed, self._fitted_sampling = seed, sampling
+        earlier = self._origins if numbers.start else []
+        self._origins = earlier + [(template, settings.max_features)] * len(numbers)
         for name, value in out_of_bag.items():
             setattr(self, name, value)
         self.estimator_, self.ensemble_ = template, ensemble
@@ -86,9 +92,10 @@ class Averaging(Model):
         """Each tree as a fitted estimator that takes all of X's columns."""
         check_is_fitted(self)
         learned = {name: value for name, value in vars(self).items() if name in _COPIED}
-        estimators = [clone(self.estimator_) for _ in self.ensemble_.trees]
-        for estimator, tree in zip(estimators, self.ensemble_.trees, strict=True):
-            vars(estimator).update(learned, max_features_=self._max_features, tree_=tree)
+        estimators = []
+        for (template, max_features), tree in zip(self._origins, self.ensemble_.trees, strict=True):
+            estimators.append(clone(template))
+            vars(estimators[-1]).update(learned, max_features_=max_features, tree_=tree)
         return estimators
 
     @property
@@ -112,18 +119,23 @@ class Averaging(Model):
         if not self.__sklearn_is_fitted__():
             return repr(self)
         trees = self.ensemble_.trees
-        return (
-            f"{type(self).__name__}: {len(trees):,} trees, with {sum(t.n_leaves for t in trees):,} "
-            f"leaves and depth up to {max(t.max_depth for t in trees)}. "
-            "Print model.estimators_[0] to see one."
+        size = (
+            counted(len(trees), "tree", "trees"),
+            counted(sum(t.n_leaves for t in trees), "leaf", "leaves"),
         )
+        depth = max(tree.max_depth for tree in trees)
+        title = f"{type(self).__name__}: {', '.join(size)}, depth {depth}"
+        return f"{title}. Print estimators_[0] to see one."
 
     def _average(self, features: Features) -> Array:
         with at_home(features.blocks[0].values):
             return average(self.ensemble_, features, self._is_hard(), self.n_jobs)
 
     def _is_hard(self) -> bool:
-        return getattr(self, "voting", None) == "hard"
+        check_parameter(
+            "voting", voting := getattr(self, "voting", "soft")
+        )  # it may change after a fit
+        return voting == "hard"
 
     def _sampling(self, n_rows: int) -> Sampling:
         given: Any = 1.0 if self.max_samples is None else self.max_samples
@@ -146,7 +158,8 @@ class Averaging(Model):
             "classes": classes is not None and classes.tolist() != self.classes_.tolist(),
             "categories": old.texts != new.texts
             or (old.is_categorical != new.is_categorical).any(),
-            "sampling": sampling != self._fitted_sampling,  # the old bags must stay known
+            "sampling odds (max_samples over rows, and bootstrap)": sampling
+            != self._fitted_sampling,
         }
         for what, has_changed in changes.items():
             if has_changed:
@@ -155,8 +168,14 @@ class Averaging(Model):
     def _out_of_bag(self, ensemble: Ensemble, problem: Problem) -> dict[str, Any]:
         from sklearn.metrics import accuracy_score, r2_score
 
+        has_weight = np.ones(problem.features.n_rows, bool)
+        if problem.weights.values is not None:
+            has_weight = to_host(problem.weights.values) > 0
+        vote = partial(average, ensemble, problem.features, self._is_hard(), self.n_jobs)
         with at_home(problem.features.blocks[0].values):
-            found = to_host(average(ensemble, problem.features, self._is_hard(), self.n_jobs, True))
+            found = to_host(vote(is_out_of_bag=True))
+            if not has_weight.all():  # no tree saw these, whatever its draw
+                found[~has_weight] = to_host(vote())[~has_weight]
         is_scored = ~np.isnan(found[:, 0])
         if not is_scored.all():
             warnings.warn(
@@ -164,8 +183,7 @@ class Averaging(Model):
                 "out-of-bag prediction and are not scored. More trees would reach them.",
                 stacklevel=3,
             )
-        if problem.weights.values is not None:
-            is_scored &= to_host(problem.weights.values) > 0
+        is_scored &= has_weight
         y, classes = to_host(problem.target.values)[is_scored], problem.target.classes
         if classes is None:
             name, metric, found = "oob_prediction_", r2_score, found[:, 0]

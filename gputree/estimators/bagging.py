@@ -1,5 +1,6 @@
 """Bagging: each tree draws its own rows and columns."""
 
+from numbers import Integral
 from typing import Any, ClassVar
 
 from sklearn.base import clone
@@ -23,6 +24,8 @@ class _Bagging(Averaging):
         return clone(given).set_params(n_jobs=self.n_jobs, **chosen)
 
     def _tree_columns(self, n_columns: int) -> int:
+        if isinstance(self.max_features, Integral) and int(self.max_features) > n_columns:
+            raise ValueError(f"max_features is {self.max_features}, but X has {n_columns} columns.")
         return drawn_columns(self.max_features, n_columns)
 
 

@@ -73,7 +73,7 @@ class Model(BaseEstimator):
 
     def _row_values(self, row: Any) -> list[Any]:
         if isinstance(row, np.ndarray) and row.ndim == 1:
-            return row.tolist()
+            return (row if row.dtype.kind == "f" else as_matrix(row[None])[0]).tolist()
         if isinstance(row, tuple):
             return list(row)
         if not hasattr(row, "keys"):

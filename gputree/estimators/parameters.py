@@ -95,12 +95,20 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
 }
 
 
+def check_parameter(name: str, value: Any, allowed: tuple[str, list[Check]] | None = None) -> None:
+    """Raise if a parameter may not have this value."""
+    words, checks = allowed or _ALLOWED[name]
+    if not any(check(value) for check in checks):
+        raise ValueError(f"{name} must be {words}, not {value!r}.")
+
+
 def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:
     """Raise for the first parameter that is not allowed."""
-    allowed = _ALLOWED | {"criterion": (" or ".join(map(repr, criteria)), [_one_of(*criteria)])}
-    for name, (words, checks) in allowed.items():
-        if name in vars(estimator) and not any(check(getattr(estimator, name)) for check in checks):
-            raise ValueError(f"{name} must be {words}, not {getattr(estimator, name)!r}.")
+    for name, value in vars(estimator).items():
+        if name == "criterion":
+            check_parameter(name, value, (" or ".join(map(repr, criteria)), [_one_of(*criteria)]))
+        elif name in _ALLOWED:
+            check_parameter(name, value)
 
 
 def drawn_columns(given: Any, n_columns: int) -> int:

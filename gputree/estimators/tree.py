@@ -12,7 +12,12 @@ from gputree.backends.routing import route, route_row
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.features import Features
 from gputree.estimators.base import Classifier, Model, Regressor
-from gputree.estimators.parameters import check_parameters, draw_seed, resolve_settings
+from gputree.estimators.parameters import (
+    check_parameter,
+    check_parameters,
+    draw_seed,
+    resolve_settings,
+)
 from gputree.explain.text import TreeText
 from gputree.growth.bags import Sampling
 
@@ -64,6 +69,8 @@ class _DecisionTree(Model):
     ) -> str:
         """The tree as text, down to `max_depth`. `print(model)` shows the same."""
         check_is_fitted(self)
+        if max_depth != 0:
+            check_parameter("max_depth", max_depth)
         names = getattr(self, "feature_names_in_", None) if feature_names is None else feature_names
         if names is None:
             names = [f"x[{column}]" for column in range(self.n_features_in_)]

@@ -32,7 +32,8 @@ def _short_threshold(threshold: float, margin: float) -> str:
     return _number(threshold)
 
 
-def _counted(count: int, one: str, many: str) -> str:
+def counted(count: int, one: str, many: str) -> str:
+    """A number with its noun."""
     return f"{count:,} {one if count == 1 else many}"
 
 
@@ -48,7 +49,7 @@ class TreeText:
     def render(self, title: str, max_depth: int | None) -> str:
         """A line for each node down to `max_depth`."""
         tree = self.tree
-        lines = [f"{title}: {_counted(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.max_depth}"]
+        lines = [f"{title}: {counted(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.max_depth}"]
         stack = [(0, "all", "")]
         while stack:
             node, head, indent = stack.pop()
@@ -79,7 +80,7 @@ class TreeText:
             [node, last]
         )  # pre-order keeps them together
         under = slice(self._tally_starts[first_leaf], self._tally_starts[last_leaf + 1])
-        rows = _counted(int(tree.n_node_samples[node]), "row", "rows")
+        rows = counted(int(tree.n_node_samples[node]), "row", "rows")
         shares = tree.tally_weights[under] / tree.tally_weights[under].sum()
         if self.classes is None:
             mean = float(np.sum(shares * tree.tally_means[under]))

@@ -32,19 +32,16 @@ class Sampling(NamedTuple):
 
 def draw_bags(seed: int, trees: range, sampling: Sampling, weights: Weights) -> Bags:
     """The bags of these trees. Each depends on the seed and its own number, and none is empty."""
-    bounds, grain = _bounds(sampling), 2.0 ** (56 - math.frexp(weights.total)[1])
-    rows = None
+    bounds, rows = _bounds(sampling), None
     if len(bounds) and sampling.share_seen * weights.n_active < _SURELY_FILLED:
         flags = np.ones(weights.n_active) if weights.values is None else to_host(weights.values)
         rows = np.flatnonzero(flags).astype(np.int32)
 
     def key_of(tree: int) -> int:
         keys = (_key(seed, tree, attempt) for attempt in count())
-        return next(
-            k for k in keys if rows is None or _has_any(Bags(np.array([k]), bounds, 1), rows)
-        )
+        return next(k for k in keys if rows is None or _has_any(Bags(np.array([k]), bounds), rows))
 
-    return Bags(np.array([key_of(tree) for tree in trees], np.int64), bounds, grain)
+    return Bags(np.array([key_of(tree) for tree in trees], np.int64), bounds)
 
 
 def _key(*numbers: int) -> int:
@@ -66,4 +63,4 @@ def _bounds(sampling: Sampling) -> NDArray[np.int64]:
 def _has_any(bags: Bags, rows: NDArray[np.int32]) -> bool:
     source = Entries(rows, np.empty(0), np.empty(0), rows[:0], np.empty(len(rows), np.uint8))
     bag = Entries(rows.copy(), np.empty(0), np.empty(len(rows)), rows[:0], source.marks)
-    return draw_bag(source, bags, 0, bag)[0] > 0
+    return draw_bag(source, bags, 0, bag) > 0

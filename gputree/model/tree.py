@@ -1,9 +1,9 @@
 """The one model type: a tree as flat arrays. Nothing recurses over it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,19 @@ NO_CHILD, UNDEFINED = -1, -2  # scikit-learn's marks for a leaf's children, and 
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
+Value = TypeVar("Value")
+
+
+def _derived(compute: Callable[[Any], Value]) -> "cached_property[Value]":
+    """A cached property. An array is made read-only: predictions would not follow a change."""
+
+    @wraps(compute)
+    def compute_frozen(tree: Any) -> Value:
+        if isinstance(value := compute(tree), np.ndarray):
+            value.flags.writeable = False
+        return value
+
+    return cached_property(compute_frozen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +80,17 @@ class Tree:
         """The number of leaves."""
         return len(self.leaf_rows)
 
-    @cached_property
+    @_derived
     def splits(self) -> Ints:
         """The node of each split."""
         return np.flatnonzero(self.n_children)
 
-    @cached_property
+    @_derived
     def leaves(self) -> Ints:
         """The node of each leaf."""
         return np.flatnonzero(self.n_children == 0).astype(np.int64, copy=False)
 
-    @cached_property
+    @_derived
     def children(self) -> Ints:
         """The children of each split, end to end."""
         # A child is the next node that leaves as many subtrees waiting as its later siblings do.
@@ -87,14 +100,14 @@ class Tree:
         keys = np.sort(waiting * n + np.arange(n))
         return keys[np.searchsorted(keys, (waiting[owners] + later) * n + owners, "right")] % n
 
-    @cached_property
+    @_derived
     def parents(self) -> Ints:
         """Each node's parent; the root's is `NO_CHILD`."""
         parents = np.full(self.node_count, NO_CHILD, np.intp)
         parents[self.children] = owners_of(self.n_children)
         return parents
 
-    @cached_property
+    @_derived
     def depth(self) -> Ints:
         """Each node's depth."""
         above, depth = self.parents.clip(min=0), (self.parents >= 0).astype(np.intp)
@@ -102,48 +115,48 @@ class Tree:
             depth, above = depth + depth[above], above[above]
         return depth
 
-    @cached_property
+    @_derived
     def children_left(self) -> Ints:
         """Each node's first child, or `NO_CHILD`."""
         return self._by_node(self.splits + 1, NO_CHILD)
 
-    @cached_property
+    @_derived
     def children_right(self) -> Ints:
         """Each node's last child, or `NO_CHILD`."""
         return self._by_node(self.children[self.n_children[self.splits].cumsum() - 1], NO_CHILD)
 
-    @cached_property
+    @_derived
     def feature(self) -> Ints:
         """Each node's column, or `UNDEFINED`."""
         return self._by_node(self.split_features, UNDEFINED)
 
-    @cached_property
+    @_derived
     def threshold(self) -> Floats:
         """Each node's threshold, or `UNDEFINED`."""
         return self._by_node(self.split_thresholds, UNDEFINED)
 
-    @cached_property
+    @_derived
     def missing_go_to_left(self) -> NDArray[np.uint8]:
         """1 where missing values take the first child."""
         return self._by_node((self.split_missing_children == 0).astype(np.uint8), 0)
 
-    @cached_property
+    @_derived
     def n_node_samples(self) -> Ints:
         """The number of each node's training rows."""
         return self._sum_upward(self._by_node(0, self.leaf_rows.astype(np.intp)))
 
-    @cached_property
+    @_derived
     def weighted_n_node_samples(self) -> Floats:
         """The weight of each node's training rows."""
         return self._weights * self.weight_unit
 
-    @cached_property
+    @_derived
     def leaf_shares(self) -> sparse.csr_array:
         """(n_leaves, n_labels or 1): each class's share of each leaf."""
         parts = self.tally_shares(), self.tally_labels, starts_of(self.tally_counts)
         return sparse.csr_array(parts, (self.n_leaves, max(self.n_labels, 1)))
 
-    @cached_property
+    @_derived
     def leaf_outcomes(self) -> NDArray[Any]:
         """By leaf: its mean, or the first of its heaviest classes."""
         if not self.n_labels:
@@ -153,7 +166,7 @@ class Tree:
         winners = np.flatnonzero(self.tally_weights == heaviest[owners])
         return self.tally_labels[winners[np.diff(owners[winners], prepend=-1) > 0]].astype(np.int64)
 
-    @cached_property
+    @_derived
     def value(self) -> Floats:
         """(n_nodes, 1, n_labels or 1): each node's class shares, or its mean."""
         values = np.zeros((self.node_count, max(self.n_labels, 1)))
@@ -164,7 +177,7 @@ class Tree:
             np.add.at(values, self.parents[nodes], values[nodes] * share[:, None])
         return values[:, None, :]
 
-    @cached_property
+    @_derived
     def impurity(self) -> Floats:
         """Each node's impurity under `criterion`."""
         owners, shares = owners_of(self.tally_counts), self.tally_shares()
@@ -206,7 +219,7 @@ class Tree:
     def _leaf_weights(self) -> NDArray[Any]:
         return np.bincount(owners_of(self.tally_counts), self.tally_weights)
 
-    @cached_property
+    @_derived
     def _weights(self) -> Floats:
         return self._sum_upward(self._by_node(0, self._leaf_weights()))
 

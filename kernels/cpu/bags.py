@@ -1,8 +1,5 @@
 """Draw the rows that each tree of an ensemble sees."""
 
-import numpy as np
-from numba import int64
-
 from gputree.kernels.cpu.draws import mix
 from gputree.kernels.cpu.jit import inline, kernel
 from gputree.kernels.cpu.lanes import LANES, flag_bits, load
@@ -20,14 +17,14 @@ def count_copies(bags: Bags, tree: int, row: int) -> int:
 
 
 @kernel
-def draw_bag(source: Entries, bags: Bags, tree: int, bag: Entries) -> tuple[int, int]:
-    """Fill `bag` from the entries of all rows. Returns its rows, and its weight in grains."""
-    count = total = 0
+def draw_bag(source: Entries, bags: Bags, tree: int, bag: Entries) -> int:
+    """Fill `bag` from the entries of all rows, and return how many it has."""
+    count = 0
     for i in range(len(source.marks)):
         copies = count_copies(bags, tree, source.rows[i])
         weight = source.weights[i] if len(source.weights) else 1.0
         bag.rows[count], bag.weights[count] = source.rows[i], weight * copies
         if len(source.targets):
             bag.targets[count] = source.targets[i]
-        count, total = count + (copies > 0), total + copies * int64(np.ceil(weight * bags.grain))
-    return count, total
+        count += copies > 0
+    return count

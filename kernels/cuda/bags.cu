@@ -7,20 +7,11 @@ __device__ int count_copies(const Bags& bags, int tree, i64 row) {
     return copies;
 }
 
-// Grid: (shares of the rows, trees). The host then drops the entries of no weight.
+// A thread for each tree and row. The host then drops the entries of no weight.
 extern "C" __global__ void draw_bags(ARGUMENT Bags bags, ARGUMENT Drawing drawing) {
-    const Warp warp;
-    const i64 tree = blockIdx.y, n_rows = drawing.rows.size;
-    i64 count = 0, total = 0;
-    for (i64 i = thread_number(); i < n_rows; i += (i64)gridDim.x * blockDim.x) {
-        const int row = drawing.rows[i], copies = count_copies(bags, tree, row);
-        const double weight = drawing.weights.size ? drawing.weights[row] : 1;
-        drawing.drawn[tree * n_rows + i] = weight * copies;
-        count += copies > 0, total += copies * (i64)ceil(weight * bags.grain);
-    }
-    count = warp.reduce(count, Add()), total = warp.reduce(total, Add());
-    if (warp.rank() == 0) {
-        add_to_global(drawing.sizes[2 * tree], count);
-        add_to_global(drawing.sizes[2 * tree + 1], total);
-    }
+    const i64 i = thread_number();
+    if (i >= drawing.drawn.size) return;
+    const int row = drawing.rows[i % drawing.rows.size];
+    const double weight = drawing.weights.size ? drawing.weights[row] : 1;
+    drawing.drawn[i] = weight * count_copies(bags, i / drawing.rows.size, row);
 }

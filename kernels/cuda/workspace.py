@@ -94,7 +94,6 @@ class Drawing(Struct):
     rows: Int32s  # those of positive weight, sorted by class
     weights: Float64s  # by row, or empty
     drawn: Float64s  # (trees, rows): weight times copies
-    sizes: Int64s  # (trees, 2), from zeros: rows, and weight in grains
 
 
 class Counts(Struct):

@@ -20,9 +20,7 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("shared_memory"), aligned(8)))
-#define CHECK_INDEX(index, size)                                                              \
-    if ((unsigned long long)(index) >= (unsigned long long)(size)) host::fail("index out of " \
-                                                                              "bounds")
+#define CHECK_INDEX(index, size) host::check_index(index, size)
 
 struct Index {
     unsigned x, y;
@@ -56,6 +54,10 @@ static unsigned turn;
 [[noreturn, gnu::noinline]] static void fail(const char* message) {
     fault = message;
     _longjmp(scheduler, 1);
+}
+
+inline void check_index(unsigned long long index, unsigned long long size) {
+    if (index >= size) fail("index out of bounds");
 }
 
 static void serve() {

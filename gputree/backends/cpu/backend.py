@@ -11,6 +11,7 @@ from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
+from gputree.data.weights import weight_totals
 from gputree.kernels.cpu.bags import draw_bag
 from gputree.kernels.cpu.binning import AHEAD, TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
@@ -107,8 +108,10 @@ class CpuBackend:
         entries, n_rows, weight = source, len(source.marks), self._problem.weights.total
         if len(bags.bounds):
             entries = self._new_entries(source.labels, has_weights=True)
-            n_rows, grains = draw_bag(source, bags, tree, entries)
-            weight = grains / bags.grain
+            n_rows = draw_bag(source, bags, tree, entries)
+            (weight,) = weight_totals(
+                entries.weights[None, :n_rows], rule.has_fractions, rule.row_bits
+            )
         elif len(bags.keys) > 1:
             entries = self._new_entries(source.labels, len(source.weights) > 0)
             for name in "rows", "targets", "weights":

@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_on_host
 from gputree.backends.cuda.launch import (
-    BLOCK_THREADS,
     RESIDENT_THREADS,
-    launch,
     launch_threads,
 )
 from gputree.backends.cuda.memory import empty, free_bytes, upload, upload_arrays, upload_struct
@@ -25,13 +23,13 @@ from gputree.backends.threads import spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
+from gputree.data.weights import weight_totals
 from gputree.kernels.cuda.workspace import Drawing
 from gputree.kernels.layout import ROOT, Bags, Bins, Entries, Fit, Reading, Rule, Survey
 from gputree.model.tree import Tree
 
 ROW_BYTES = 160  # what a row may need beside its values and codes: entries, workspace, sorting
 MOST_ENTRIES = 1 << 25  # of the trees that grow together
-_MOST_TREES = 65_535  # the height of a grid
 
 
 class CudaBackend:
@@ -98,7 +96,7 @@ class CudaBackend:
             rows = rows.take(cupy.argsort(values.take(rows)))
         rows, trees = rows.astype(np.int32), []
         fitting = min(MOST_ENTRIES, free_bytes() // (2 * ROW_BYTES)) // n_active
-        for start, stop in spans(0, len(bags.keys), min(most_together, fitting, _MOST_TREES)):
+        for start, stop in spans(0, len(bags.keys), min(most_together, fitting)):
             some = replace(bags, keys=bags.keys[start:stop])
             with closing(self._stand(rule, some, rows, values)) as stand:
                 trees += grow(stand)
@@ -111,11 +109,12 @@ class CudaBackend:
         by_row = self._weights[: 0 if given.is_uniform else None]
         if len(bags.bounds):
             drawn = cupy.empty(len(roots) * len(all_rows), np.float64)
-            drawing = Drawing(all_rows, by_row, drawn, cupy.zeros(2 * len(roots), np.int64))
-            grid = -(-len(all_rows) // (16 * BLOCK_THREADS)), len(roots)
-            launch("draw_bags", grid, BLOCK_THREADS, upload_struct(bags), drawing)
-            counts, grains = drawing.sizes.get().reshape(-1, 2).T
-            roots["n_rows"], roots["weight"] = counts, grains / bags.grain
+            launch_threads(
+                "draw_bags", len(drawn), upload_struct(bags), Drawing(all_rows, by_row, drawn)
+            )
+            by_tree = drawn.reshape(len(roots), len(all_rows))
+            roots["n_rows"] = (by_tree > 0).sum(axis=1).get()
+            roots["weight"] = weight_totals(by_tree, rule.has_fractions, rule.row_bits)
             kept = cupy.flatnonzero(drawn)
             rows, weights = all_rows.take(kept % len(all_rows)), drawn.take(kept)
         else:
