@@ -109,6 +109,7 @@ def test_same_arrays_where_nothing_ties(backend, criterion, case):
     if criterion == "gini":
         for rows in X, X[:2]:
             assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows), rtol=1e-15)
+        assert_allclose(np.exp(ours.predict_log_proba(X)), theirs.predict_proba(X))
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 2: 0.25}, {0: 0, 1: 1, 2: 3, 9: 1}])

@@ -73,7 +73,7 @@ class CudaBackend:
         elif self._is_in_place:
             table = upload(self._given_columns)
         elif sum(block.values.nbytes for block in self._blocks) + ROW_BYTES * n_rows < free_bytes():
-            self._upload = sending = Upload(self._blocks)
+            self._upload = sending = Upload(self._blocks)  # kept, as it owns the raw columns
             table = upload(sending.columns)
         else:
             table = upload(map_in_place(self._blocks, self._cleanup))
