@@ -191,6 +191,14 @@ class Rule(Struct):
     target_exponent: int  # the root's
 
 
+def column_cells(n_bins: Any) -> Any:
+    """The room for a column's bins and its missing bin, in `edges` and in a plane on the CPU.
+
+    It is an odd number of cache lines, or the same bin of every column would share a cache set.
+    """
+    return ((n_bins >> 3) + 1 | 1) << 3
+
+
 def plane_count(rule: Rule) -> int:
     """The most planes that a node's histogram can have."""
     return (rule.n_classes or 2) + rule.counts_rows

@@ -8,7 +8,7 @@ from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.problem import Problem
 from gputree.kernels.cpu.edges import EdgeChoice, choose_edges, index_edges
-from gputree.kernels.layout import BINNING, COLUMN, Bins
+from gputree.kernels.layout import BINNING, COLUMN, Bins, column_cells
 
 EXHAUSTIVE_ROWS = 10_000  # up to here, every value gets a bin
 _SAMPLE_ROWS = 32_768
@@ -103,8 +103,7 @@ class _Planner:
     def lay_out(self, code_size: int) -> Edges:
         binnings = self.binnings
         n_bins = binnings["n_bins"].astype(np.int64)
-        # An odd number of cache lines, or the same bin of every column would share a cache set.
-        widths = ((n_bins >> 3) + 1 | 1) << 3
+        widths = column_cells(n_bins)
         table_sizes = np.minimum(_TABLE_CELLS_PER_BIN * n_bins, self._n_active // 4) + 1
         may_stray = (binnings["is_discrete"] != 0) & (len(self._rows) < self._n_active)
         n_strays = (4 * n_bins + _STRAY_SLOTS) * may_stray

@@ -55,6 +55,10 @@ class Threads:
         for inbox in self._inboxes:
             inbox.put(None)
 
+    def share(self, n_items: int) -> int:
+        """How many items to put in a task, so that each thread gets a few and all end together."""
+        return -(-n_items // (4 * self.count)) if self.count > 1 else n_items
+
     def inline(self) -> "Threads":
         """A pool for use inside a task: it runs all on the caller, and is cancelled with this."""
         inner = Threads(1)

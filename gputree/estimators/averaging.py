@@ -132,9 +132,8 @@ class Averaging(Model):
             return average(self.ensemble_, features, self._is_hard(), self.n_jobs)
 
     def _is_hard(self) -> bool:
-        check_parameter(
-            "voting", voting := getattr(self, "voting", "soft")
-        )  # it may change after a fit
+        voting = getattr(self, "voting", "soft")
+        check_parameter("voting", voting)  # it may change after a fit
         return voting == "hard"
 
     def _sampling(self, n_rows: int) -> Sampling:
@@ -154,12 +153,12 @@ class Averaging(Model):
                 f"{len(self.ensemble_.trees)} trees."
             )
         old, new, classes = self._schema, problem.schema, problem.target.classes
+        same_kinds = (old.is_categorical == new.is_categorical).all()
+        same_odds = sampling == self._fitted_sampling
         changes = {
             "classes": classes is not None and classes.tolist() != self.classes_.tolist(),
-            "categories": old.texts != new.texts
-            or (old.is_categorical != new.is_categorical).any(),
-            "sampling odds (max_samples over rows, and bootstrap)": sampling
-            != self._fitted_sampling,
+            "categories": old.texts != new.texts or not same_kinds,
+            "sampling odds (max_samples over rows, and bootstrap)": not same_odds,
         }
         for what, has_changed in changes.items():
             if has_changed:

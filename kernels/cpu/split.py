@@ -17,11 +17,23 @@ from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.machine import count_ones, trailing_zeros
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
-from gputree.kernels.layout import AMOUNT, GINI, LEAF, RAW_SEARCH_BINS, SUM_BITS, WEIGHT, Fit, Rule
+from gputree.kernels.layout import (
+    AMOUNT,
+    GINI,
+    LEAF,
+    RAW_SEARCH_BINS,
+    SUM_BITS,
+    WEIGHT,
+    Fit,
+    Rule,
+    column_cells,
+)
 from gputree.kernels.struct import Int64s
 
 _BINS_PER_ROW = 3  # with more bins than this for each row, ranking the rows is quicker
 _EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
+
+_column_cells = inline(column_cells)
 
 
 @inline
@@ -139,7 +151,7 @@ def _draw_block(
     while count < min(last - first, BLOCK_COLUMNS):
         column = draw_column(fit, node, first + count)
         n_bins = fit.bins.binnings[column].n_bins
-        width = ((n_bins >> 3) + 1 | 1) << 3
+        width = _column_cells(n_bins)
         scratch.drawn[count], scratch.places[count] = column, -1
         if n_bins <= _BINS_PER_ROW * node.n_rows and width <= room:
             if stride + width > room:

@@ -49,7 +49,7 @@ class CpuBackend:
             tile = Tile(np.empty(TILE_ROWS), np.empty(2 * TILE_ROWS, np.int32))
             bin_rows(self._bins, survey, tile, *span)
 
-        share = -(-n_rows // (4 * self._threads.count)) if self._threads.count > 1 else n_rows
+        share = self._threads.share(n_rows)
         self._threads.map(bin_span, spans(0, n_rows, min(share, _VALUES_PER_TASK // len(columns))))
         return findings
 

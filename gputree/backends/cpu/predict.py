@@ -48,5 +48,5 @@ def _run(
     with Threads(
         thread_count(n_jobs, n_rows * min(n_steps, 16 * len(router.roots)) // 4)
     ) as threads:
-        share = -(-n_rows // (4 * threads.count)) if threads.count > 1 else n_rows
+        share = threads.share(n_rows)
         threads.map(run_span, spans(0, n_rows, min(share, _MOST_STEPS_PER_TASK // n_steps)))

@@ -30,8 +30,7 @@ class CpuStand:
         self._runner, self._fit, self._threads = runner, runner.fit, runner.threads
         self.roots, n_rows = runner.fit.roots, len(runner.fit.entries.marks)
         least = LEAST_SHARED_VALUES // len(runner.fit.bins.columns)
-        share = n_rows // (4 * self._threads.count) if self._threads.count > 1 else n_rows
-        self._small_rows = min(max(share, least), SMALL_ROWS)
+        self._small_rows = min(max(self._threads.share(n_rows), least), SMALL_ROWS)
         if self._threads.is_inline:  # each thread has a tree of its own
             self._small_rows = n_rows
         self._min_shared_rows = min(self._small_rows, least)

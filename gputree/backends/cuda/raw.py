@@ -79,8 +79,7 @@ def map_in_place(blocks: Sequence[Block], cleanup: ExitStack) -> Records:
                 "Free some memory, or use a larger card."
             ) from None
         cleanup.callback(partial(runtime.hostUnregister, low))
-        return runtime.pointerGetAttributes(low).devicePointer + address_of(
-            host
-        ) - low, host.strides
+        on_card = runtime.pointerGetAttributes(low).devicePointer
+        return on_card + address_of(host) - low, host.strides
 
     return column_table(blocks, locate)

@@ -50,7 +50,7 @@ class Searcher:
         self._needs_variance = has_many_levels and not fit.rule.n_classes
 
     def search(self, nodes: Records) -> Iterator[Grown]:
-        """See `Backend.search`."""
+        """See `Stand.search`."""
         n_drawn, n_columns = self._fit.rule.max_features, self._fit.rule.n_tree_columns
         places = np.arange(len(nodes))
         for turns in range(n_drawn), range(n_drawn, n_columns):
