@@ -2,6 +2,7 @@
 
 from gputree.backends.switch import BackendFallbackWarning
 from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
+from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from gputree.estimators.front import fit
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -13,6 +14,8 @@ __all__ = [
     "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "fit",

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
+from gputree.kernels.struct import Bytes, Float32s, Float64s, Int32s, Int64s, Struct
 
-GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, NEWTON = range(5)
+SQUARED_LOSS, PINBALL_LOSS, POISSON_LOSS, GAMMA_LOSS, LOGISTIC_LOSS, SOFTMAX_LOSS = range(6)
 
 # How a column's values are stored. The first five are native and have no mask: the quick paths.
 FLOAT32, FLOAT64, UINT8, INT32, INT64, FLOATING, SIGNED, UNSIGNED = range(8)
@@ -17,11 +18,12 @@ FLOAT32, FLOAT64, UINT8, INT32, INT64, FLOATING, SIGNED, UNSIGNED = range(8)
 # An entry's mark says where the node's split sends it. WINDOW awaits refinement.
 LEFT, RIGHT, MISSING, WINDOW = range(4)
 
-# What a plane of a histogram adds up.
+# What a plane of a histogram adds up. In boosting, the hessian and the negative gradient.
 WEIGHT, AMOUNT, COUNT = range(3)
 
 # A node's `column`, where it has none.
 UNSEARCHED, LEAF = -1, -2
+NO_SLOT = -1
 
 RAW_SEARCH_BINS = 8  # a column in which a node occupies this many bins or fewer is read raw
 EXHAUSTIVE_LEVELS = 12  # with three or more classes, every subset of this many levels is tried
@@ -36,10 +38,14 @@ ENTROPY_BITS = 40  # entropy gains are rounded to this many, which makes equal g
 DRAW_ROUNDS = 4  # of the permutation that draws columns
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD  # the square root of 1/2, as a float64
 TWO_OVER_LN2 = 2.8853900817779268
+LN2 = 0.6931471805599453
+MOST_LOG = 700.0  # an exponential's argument is held within this
 HALF_NAT = 0.7213475204444817  # in bits
 LEAST_MERIT = 1e-9  # of the impurity: a gain that beats chance by less does so by rounding
+LEAST_STEP_GAIN = 2.0**-44  # of the node's own score: a smaller gain in boosting is rounding
 GAIN_SLACK = 1 + 2.0**-36  # a gain that equals `min_gain` but for rounding is enough
 MISSING_KEY = 2**63 - 1  # sorts after the key of every value
+LEAST_MARGIN, MOST_MARGIN = 1e-37, 1e38  # within float32's normal range
 
 
 def record(**fields: Any) -> np.dtype:
@@ -72,12 +78,15 @@ BINNING = record(
 )
 
 NODE = record(
-    start=np.int64,  # of its segment, in the half of `Entries` that the parity of `depth` picks
     key=np.int64,  # seeds its random choices
-    centre=np.float64,  # targets are quantised as (target - centre) / 2**target_exponent
-    threshold=np.float64,
-    margin=np.float64,  # from the threshold to the nearest training value
+    # Targets are quantised as (target - centre) / 2**target_exponent. In boosting: the node's step.
+    centre=np.float64,
+    threshold=np.float64,  # for a split on categories, where its list starts in `Table.levels`
     gain=np.float64,  # per unit of the root's weight, in squares of the root's target unit
+    lower=np.float64,  # the bounds that monotone splits above put on its value
+    upper=np.float64,
+    margin=np.float32,  # from the threshold to the nearest training value, or less
+    start=np.int32,  # of its segment, in the half of `Entries` that the parity of `depth` picks
     n_rows=np.int32,
     tree=np.int32,  # its place in `Fit.roots`
     depth=np.int32,
@@ -85,6 +94,7 @@ NODE = record(
     n_left=np.int32,
     first_child=np.int32,  # the other child follows it
     n_levels=np.int32,  # how many categories go against the missing values
+    slot=np.int32,  # of its stored histogram
     target_exponent=np.int16,
     weight_exponent=np.int16,  # fractional weights are quantised as weight / 2**weight_exponent
     missing_left=np.int16,
@@ -96,6 +106,7 @@ ROOT = record(
     key=np.int64,  # the root node's; two more streams from it draw the tree's columns and its bag
     weight=np.float64,
     n_rows=np.int64,
+    first_slope=np.int64,  # in boosting: where its output starts in `Entries.slopes`
 )
 COLUMN_STREAM, BAG_STREAM = -2, -3  # counters that no node uses
 MOST_COPIES = 16  # of one row in a bag
@@ -104,6 +115,8 @@ MOST_COPIES = 16  # of one row in a bag
 CUT = record(
     merit=np.float64,  # the gain, less what chance would give; negative while there is no cut
     gain=np.float64,
+    left_weight=np.int64,
+    left_amount=np.int64,  # of two classes under a monotone constraint, the second one's weight
     column=np.int32,
     precedence=np.int32,  # of equal merits, the lowest wins
     low_bin=np.int32,
@@ -111,9 +124,6 @@ CUT = record(
     missing_left=np.int32,
     n_levels=np.int32,
 )
-
-# One class in one leaf, or a whole leaf of a regression.
-TALLY = record(weight=np.float64, mean=np.float64, variance=np.float64, label=np.int64)
 
 # A node laid out for prediction. A row goes on to `link`, where missing values go, or to the next
 # step if `value * sign >= bound`. A sign of 0 asks instead whether the value is a listed category.
@@ -125,7 +135,6 @@ Binnings = Annotated[Any, BINNING]
 Nodes = Annotated[Any, NODE]
 Roots = Annotated[Any, ROOT]
 Cuts = Annotated[Any, CUT]
-Tallies = Annotated[Any, TALLY]
 Steps = Annotated[Any, STEP]
 
 
@@ -147,6 +156,8 @@ class Bins(Struct):
     table: Int32s  # for each cell of a column's range, the first bin that reaches into it
     codes: Bytes  # (n_rows, n_columns), of `code_size` bytes each
     code_size: int
+    codes_by_column: Bytes  # the same, transposed; or empty
+    column_size: int  # in bytes, there
 
 
 class Survey(Struct):
@@ -169,6 +180,7 @@ class Entries(Struct):
     weights: Float64s  # empty if all are equal
     labels: Int32s  # by row; empty for regression
     marks: Bytes  # one half long
+    slopes: Int64s  # in boosting, (outputs, rows, 1 or 2): each row's AMOUNT, then any WEIGHT
 
 
 class Rule(Struct):
@@ -185,10 +197,17 @@ class Rule(Struct):
     min_weight_fraction_leaf: float
     min_gain: float
     row_bits: int  # enough to count any tree's rows
-    has_fractions: bool  # weights are not whole numbers
+    has_weights: bool  # a WEIGHT need not be 1
+    has_fractions: bool  # nor come from whole numbers, whose sum has 31 bits
     counts_rows: bool  # `min_samples_leaf` cannot be read off the weights
     target_bits: int  # a quantised target has this many, before its weight multiplies it
     target_exponent: int  # the root's
+    max_leaves: int  # 0 if trees do not grow best-first
+    # Boosting alone sets these.
+    refines: bool = True  # raw values are searched where bins are too coarse
+    l2: float = 0.0  # added to each sum of hessians
+    min_hessian: float = 0.0
+    slope_bits: int = 0  # no row's AMOUNT has more
 
 
 def column_cells(n_bins: Any) -> Any:
@@ -211,6 +230,18 @@ class Fit(Struct):
     entries: Entries
     roots: Roots
     rule: Rule
+    signs: Int32s  # by column: 1 or -1 if values must rise or fall with it. Empty if none must
+
+
+class Table(Struct):
+    """Roots, then other nodes, each after its parent. Some places hold no node of any tree."""
+
+    nodes: Nodes
+    levels: Float64s  # lists of categories
+    counts: Int64s  # how many of each have been handed out, and how many histograms
+
+
+N_NODES, N_LEVELS, N_SLOTS = range(3)  # the places of `Table.counts`
 
 
 class Bags(Struct):
@@ -220,12 +251,69 @@ class Bags(Struct):
     bounds: Int64s  # `MOST_COPIES` of them; empty if each tree sees each row once
 
 
+NO_BAGS = Bags(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+class Splits(Struct):
+    """The shapes and tests of some trees, end to end, as the fields of `Tree` with these names."""
+
+    n_children: Bytes
+    split_features: Int32s
+    split_thresholds: Float64s
+    split_margins: Float32s
+    split_gains: Float64s
+    split_missing_children: Bytes
+    split_saw_missing: Bytes
+
+
+class Listing(Struct):
+    """Which nodes of a table are the trees' splits and leaves, in pre-order."""
+
+    splits: Int32s
+    leaves: Int32s
+    depths: Int32s  # by tree, from zeros
+
+
+class Tallies(Struct):
+    """A tally for each class in each leaf, or one for each leaf of a regression."""
+
+    leaves: Int32s  # in the table
+    starts: Int64s  # by leaf; counting the classes leaves its count at the next place
+    rows: Int32s  # by leaf
+    labels: Int32s
+    weights: Float64s
+    means: Float64s  # empty for classes
+    variances: Float64s
+
+
+class Scores(Struct):
+    """Rows under boosting."""
+
+    sums: Float64s  # (outputs, rows)
+    targets: Float64s  # empty for classes
+    labels: Int32s
+    weights: Float64s  # or empty
+    has_fractions: bool
+    loss: int
+    quantile: float
+    per_unit: float  # multiplies a residual in its loss, which keeps a square finite
+
+
+class Grading(Struct):
+    """One pass over scores, which quantises each row's loss and slopes at these scales."""
+
+    slopes: Int64s  # as in `Entries`, or empty
+    has_weights: bool  # they include a WEIGHT
+    gradient_scale: float
+    hessian_scale: float
+    loss_scale: float
+
+
 class Leaves(Struct):
-    """Leaves, and room for a tally of each class that they could hold."""
+    """The leaves of one round of boosting. Each has its step as its `centre`."""
 
     nodes: Nodes
-    tally_starts: Int64s
-    tallies: Tallies  # zeros
+    first_output: int  # that of the stand's first tree
 
 
 class Router(Struct):
@@ -261,7 +349,7 @@ class Ballots(Struct):
     """What each leaf adds to a row's sums."""
 
     starts: Int64s  # by leaf
-    places: Int32s  # a class, or 0 in regression
+    places: Int32s  # a class or an output, or 0 in regression
     amounts: Float64s
 
 
@@ -269,5 +357,7 @@ class Poll(Struct):
     """Sums over trees, taken in the trees' order."""
 
     bags: Bags  # if it has bounds, a tree votes only on rows that it never saw
-    sums: Float64s  # (n_rows, classes or 1), from zeros
-    n_voters: Int32s  # by row, from zeros
+    sums: Float64s  # by row and place, at these strides
+    row_stride: int
+    place_stride: int
+    n_voters: Int32s  # by row, from zeros, if `bags` has bounds

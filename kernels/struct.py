@@ -12,6 +12,7 @@ import numpy as np
 Bytes = Annotated[Any, np.dtype(np.uint8)]
 Int32s = Annotated[Any, np.dtype(np.int32)]
 Int64s = Annotated[Any, np.dtype(np.int64)]
+Float32s = Annotated[Any, np.dtype(np.float32)]
 Float64s = Annotated[Any, np.dtype(np.float64)]
 
 SPAN = np.dtype([("address", np.int64), ("length", np.int64)])

@@ -40,9 +40,8 @@ def cupy(monkeypatch):
     if not ON_CARD:
         require(sys.platform == "linux" and shutil.which("g++"), "emulation needs g++ on Linux")
         monkeypatch.setitem(sys.modules, "cupy", import_module("tests.emulation.stand_in"))
-        monkeypatch.setattr("gputree.backends.cuda.stand.WORKSPACE_BYTES", 1 << 23)
-        monkeypatch.setattr("gputree.backends.cuda.backend.RESIDENT_THREADS", 1 << 10)
-        monkeypatch.setattr("gputree.backends.cuda.search.RESIDENT_THREADS", 1 << 10)
+        monkeypatch.setattr("gputree.backends.cuda.histograms.BUILD_THREADS", 64)
+        monkeypatch.setattr("gputree.backends.cuda.rounds.WIDE_THREADS", 64)
     return import_module("cupy")
 
 
@@ -63,11 +62,10 @@ def binning_small_tables(monkeypatch):
 def low_tiers(cupy, binning_small_tables, monkeypatch):
     """Lower every size limit, so that a table of a few thousand rows takes every path."""
     for name, value in {
-        "cpu.stand.SMALL_ROWS": 300,
-        "cpu.stand.LEAST_SHARED_VALUES": 100,
-        "cuda.histograms.LARGE_ROWS": 200,
-        "cuda.histograms.TILE_ROWS": (300, 300),
-        "cuda.memory.TILE_ROWS": 96,
+        "cpu.stand.DEALT_ROWS": 300,
+        "cpu.stand.PIECE_VALUES": 500,
+        "cuda.room.LARGE_ROWS": 200,
+        "cuda.room.TILE_ROWS": 96,
         "cuda.raw.UPLOAD_BYTES": 20_000,
         "threads.WORK_PER_THREAD": 10,
     }.items():

@@ -71,3 +71,8 @@ def messy_table(seed, n_rows, n_classes=0):
     if n_classes:
         y = np.argsort(np.argsort(y)) * n_classes // n_rows
     return X, y, [6, 7, 8]
+
+
+def assert_same_trees(model, other):
+    for ours, theirs in zip(np.ravel(model.estimators_), np.ravel(other.estimators_), strict=True):
+        assert_same_bits(ours, theirs)

@@ -100,7 +100,7 @@ def test_subnormal_targets_and_weights_survive_on_the_card(cupy):
 
 
 def test_a_small_workspace_makes_batches_but_the_same_model(low_tiers, monkeypatch):
-    monkeypatch.setattr("gputree.backends.cuda.stand.WORKSPACE_BYTES", 0)
+    monkeypatch.setattr("gputree.backends.cuda.room.MOST_SPARE_BYTES", 200_000)
     X, y, categorical = messy_table(0, 4000, 5)
     options = {"categorical_features": categorical, "max_bins": 64, "max_depth": 9}
 
@@ -142,9 +142,9 @@ def test_a_fit_gives_its_memory_back_without_the_collector(cupy):
 
 @pytest.mark.emulated
 def test_a_fault_in_a_kernel_is_raised_not_hidden(cupy, monkeypatch):
-    monkeypatch.setattr("gputree.backends.cuda.search.SMALL_ROWS", 64)  # overruns shared memory
+    monkeypatch.setattr("gputree.backends.cuda.room.WARP", 64)  # overruns shared memory
 
-    with pytest.raises(RuntimeError, match="search_small: "):
+    with pytest.raises(RuntimeError, match="grow_small: "):
         gputree.fit(np.arange(60)[:, None], np.arange(60) % 2, backend="cuda")
 
 
@@ -160,6 +160,9 @@ def test_the_tests_reach_every_kernel(low_tiers, cupy):
     gputree.fit(X[:20], y[:20], model="forest", n_estimators=2, backend="cuda").predict(
         cupy.asarray(X[:20])
     )
+
+    options = {"loss": "absolute_error", "max_leaf_nodes": 9, "min_samples_leaf": 1}
+    gputree.fit(X, y, model="boosting", n_estimators=2, backend="cuda", **options)
 
     assert {*kernels.launches} - {"probe"} == set(dict(kernels.SIGNATURE.findall(cuda_source())))
 

@@ -234,7 +234,7 @@ def test_a_warm_start_equals_one_fit(backend):
 @pytest.mark.parametrize(
     ("changes", "X", "y", "message"),
     [
-        ({"n_estimators": 2}, [["a"], ["b"]], [0, 1], "already has 5 trees"),
+        ({"n_estimators": 2}, [["a"], ["b"]], [0, 1], "already has 5"),
         ({}, [["a"], ["b"]], [0, 2], "other classes"),
         ({}, [["a"], ["c"]], [0, 1], "other categories"),
         ({"max_samples": 0.5}, [["a"], ["b"]], [0, 1], "other sampling"),

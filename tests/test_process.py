@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import gputree
-from gputree.backends.cpu import tasks
+from gputree.backends.cpu import stand
 from tests.support import assert_same_bits, fit_tree, messy_table
 
 
@@ -47,14 +47,14 @@ def test_a_bar_shows_on_long_fits_at_a_terminal(monkeypatch, stream, verbose, is
 def test_ctrl_c_stops_the_kernels_and_leaves_no_model(monkeypatch):
     X, y = np.arange(100_000.0)[:, None], np.arange(100_000) % 2  # a chain that takes minutes
     fit_tree(X[:9], y[:9])
-    grow, n_nodes = tasks.run_stage, []
+    grow, n_nodes = stand.grow_subtree, []
 
     def interrupt_and_grow(*arguments):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         grow(*arguments)
-        n_nodes.append(arguments[-1].counts[0])
+        n_nodes.append(arguments[1].counts[0])
 
-    monkeypatch.setattr(tasks, "run_stage", interrupt_and_grow)
+    monkeypatch.setattr(stand, "grow_subtree", interrupt_and_grow)
     model = gputree.DecisionTreeClassifier(n_jobs=1)
 
     with pytest.raises(KeyboardInterrupt):
@@ -85,9 +85,9 @@ def run_small_kernel(tmp_path):
     script = """
 import numpy as np
 from gputree.growth.progress import reporting
-from gputree.kernels.cpu.nodes import Numbering, number_depth_first
-with reporting("auto", 1, 1):
-    number_depth_first(Numbering(*np.zeros((3, 1), np.int32)), 1)
+from gputree.growth.monotone import ordered_leaves
+with reporting("auto", 1):
+    ordered_leaves(np.zeros(1), [], 1, 0)
 """
 
     def run(**environment):

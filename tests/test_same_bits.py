@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.support import CRITERIA, assert_same_bits, fit_tree, messy_table
+import gputree
+from tests.support import CRITERIA, assert_same_bits, assert_same_trees, fit_tree, messy_table
 
 LIMITS = [
     {},
@@ -108,3 +109,51 @@ def test_row_order_does_not_change_an_exhaustive_tree(backend):
     shuffled = fit_tree(X[order], y[order], weights[order], **options)
 
     assert_same_bits(fit_tree(X, y, weights, **options), shuffled)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("weights", ["none", "whole", "spread"])
+@pytest.mark.parametrize("case", range(len(LIMITS)))
+def test_same_bits_where_all_columns_are_numbers(low_tiers, criterion, weights, case):
+    n_classes = 0 if criterion == "squared_error" else [2, 2, 5][case % 3]
+    X, y, _ = messy_table(case, 600, n_classes)
+    signs = [1, 0, -1, 0, 1, 1, 0, 0, 0, 0] if case % 2 else None
+    limits = {"max_bins": 64, "max_depth": 11, "monotonic_cst": signs} | LIMITS[case]
+
+    model = assert_same_everywhere(X, y, weights_of(weights, 600), criterion=criterion, **limits)
+
+    assert model.get_n_leaves() > 3
+
+
+BOOSTINGS = [
+    (2, {}),
+    (2, {"monotonic_cst": [1, -1, 0, 0, 1, 1, 0, 0, 0, 0], "min_samples_leaf": 2}),
+    (3, {"max_leaf_nodes": 7, "early_stopping": True, "l2_regularization": 2.5}),
+    (3, {"max_leaf_nodes": None, "max_depth": 4, "subsample": 0.6, "max_features": 0.3}),
+    (0, {"min_samples_leaf": 1, "max_leaf_nodes": None, "max_depth": 8, "max_bins": 270}),
+    (0, {"loss": "absolute_error", "max_leaf_nodes": 12, "subsample": 0.8}),
+    (0, {"loss": "quantile", "quantile": 0.9, "monotonic_cst": [1] + [0] * 9}),
+    (0, {"loss": "poisson", "early_stopping": True}),
+    (0, {"loss": "gamma", "max_depth": 3}),
+]
+
+
+@pytest.mark.parametrize("weights", ["none", "whole", "spread"])
+@pytest.mark.parametrize(("n_classes", "options"), BOOSTINGS)
+@pytest.mark.parametrize("has_categories", [False, True])
+def test_boosting_gives_the_same_bits(low_tiers, has_categories, n_classes, options, weights):
+    X, y, categorical = messy_table(3, 900, n_classes)
+    y, weights = y if n_classes else np.exp(y / 3), weights_of(weights, 900)
+    options = {"n_estimators": 4, "max_bins": 64, "random_state": 0} | options
+    options["categorical_features"] = categorical if has_categories else None
+    kind = gputree.GradientBoostingClassifier if n_classes else gputree.GradientBoostingRegressor
+
+    model = kind(backend="cpu", n_jobs=1, **options).fit(X, y, weights)
+
+    assert model.train_score_[-1] > model.train_score_[0]
+    for backend, n_jobs in ("cpu", 2), ("cpu", 7), ("cuda", 2):
+        other = kind(backend=backend, n_jobs=n_jobs, **options).fit(X, y, weights)
+        assert other.backend_ == backend
+        assert_same_trees(model, other)
+        assert_array_equal(model.train_score_, other.train_score_)
+        assert_array_equal(model.validation_score_, other.validation_score_)

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from gputree.backends.protocol import Backend, Edges, Records
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
+from gputree.data.holdout import spread_picks
 from gputree.data.problem import Problem
 from gputree.kernels.cpu.edges import EdgeChoice, choose_edges, index_edges
 from gputree.kernels.layout import BINNING, COLUMN, Bins, column_cells
@@ -15,6 +16,7 @@ _SAMPLE_ROWS = 32_768
 _SAMPLE_ROWS_PER_BIN = 32
 _SAMPLE_CHUNK = 1 << 18  # values sorted at a time
 _TABLE_CELLS_PER_BIN = 8
+_TRANSPOSING_TREES = 4  # so many repay a second copy of the codes, by column
 _STRAY_SLOTS = 1024  # and four for each bin
 
 Floats = NDArray[np.float64]
@@ -25,7 +27,9 @@ def automatic_bins(n_columns: int) -> int:
     return 4096 if n_columns <= 4 else 1024 if n_columns <= 8 else 256
 
 
-def bin_columns(backend: Backend, problem: Problem, max_bins: int, threads: Threads) -> None:
+def bin_columns(
+    backend: Backend, problem: Problem, max_bins: int, n_trees: int, threads: Threads
+) -> None:
     """Bin all columns. One whose sample hid some of its few values is binned again with them."""
     planner = _Planner(backend, problem, max_bins, threads)
     every_column = np.arange(problem.features.n_columns, dtype=np.int32)
@@ -39,24 +43,21 @@ def bin_columns(backend: Backend, problem: Problem, max_bins: int, threads: Thre
             pending, code_size = every_column, needed
         if len(pending) == 0:
             return
-        edges = planner.lay_out(code_size)
+        column_size = code_size * problem.features.n_rows * (n_trees >= _TRANSPOSING_TREES)
+        edges = planner.lay_out(code_size, column_size)
         findings = backend.bin(edges, pending)
         has_missing |= findings.has_missing
         pending = planner.learn(findings.strays)
 
 
 def _sample_rows(problem: Problem, max_bins: int) -> NDArray[np.int32]:
-    """One row at random from each of many equal runs of the rows that have weight."""
+    """Rows that have weight, picked evenly."""
     n_active, weights = problem.weights.n_active, problem.weights.values
     wanted = max(min(n_active // 8, _SAMPLE_ROWS), _SAMPLE_ROWS_PER_BIN * max_bins)
     if n_active <= max(wanted, EXHAUSTIVE_ROWS):
         picks = np.arange(n_active)
     else:
-        bounds = np.arange(wanted + 1) * n_active // wanted
-        # The legacy generator, whose stream NumPy promises never to change.
-        picks = bounds[:-1] + np.random.RandomState(0).randint(1 << 30, size=wanted) % np.diff(
-            bounds
-        )
+        picks = spread_picks(n_active, wanted, seed=0)
     if weights is not None and n_active < problem.features.n_rows:
         picks = np.flatnonzero(to_host(weights))[picks]
     return picks.astype(np.int32)
@@ -78,8 +79,7 @@ class _Planner:
         self._threads.map(self._choose_some, [columns[start:stop] for start, stop in pieces])
 
     def _choose_some(self, _: int, columns: NDArray[np.int32]) -> None:
-        known = sample = self._backend.read(columns.astype(np.intp), self._rows)
-        sample.sort(axis=1)
+        known = sample = self._backend.read_sorted(columns.astype(np.intp), self._rows)
         if self._strays:
             strays = [self._strays[column] for column in columns.tolist()]
             known = np.full((len(columns), len(self._rows) + max(map(len, strays))), np.nan)
@@ -100,7 +100,7 @@ class _Planner:
         ):
             self._edges[column] = row[:count].copy()
 
-    def lay_out(self, code_size: int) -> Edges:
+    def lay_out(self, code_size: int, column_size: int) -> Edges:
         binnings = self.binnings
         n_bins = binnings["n_bins"].astype(np.int64)
         widths = column_cells(n_bins)
@@ -120,8 +120,9 @@ class _Planner:
             edges[offset : offset + len(self._edges[column])] = self._edges[column]
         is_range = np.zeros(len(edges) // 8, np.uint8)
         table = np.empty((table_sizes + 1).sum(), np.int32)
-        index_edges(Bins(np.empty(0, COLUMN), binnings, edges, is_range, table, is_range[:0], 0))
-        return Edges(binnings.copy(), edges, is_range, table, code_size)
+        no_columns, no_codes = np.empty(0, COLUMN), is_range[:0]
+        index_edges(Bins(no_columns, binnings, edges, is_range, table, no_codes, 0, no_codes, 0))
+        return Edges(binnings.copy(), edges, is_range, table, code_size, column_size)
 
     def learn(self, strays: Floats) -> NDArray[np.int32]:
         """Take note of the strays, and return the columns that had any."""

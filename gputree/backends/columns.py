@@ -65,8 +65,9 @@ def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records
     return table
 
 
-def read_on_host(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:
-    """`Backend.read`, for columns in host memory."""
+def read_sorted_on_host(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:
+    """`Backend.read_sorted`, for columns in host memory."""
     values = np.empty((len(columns), len(rows)))
     read_values(Reading(columns, rows, values.ravel()))
+    values.sort(axis=1)
     return values

@@ -1,20 +1,16 @@
-"""What the grower asks of a backend.
+"""What growth asks of a backend. Rows, bins, histograms and growing nodes never leave it."""
 
-Nodes travel as host arrays of `layout.NODE`. Each call takes a whole frontier, whose nodes may
-differ in depth and in tree. Rows, bins and histograms never leave the backend.
-"""
-
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.kernels.layout import Bags, Rule
+from gputree.kernels.layout import NO_SLOT, NODE, UNSEARCHED, Bags, Ballots, Router, Rule, Table
 from gputree.model.tree import Tree
 
 Records = NDArray[Any]
-Advance = Callable[[Records], None]  # told of nodes as their subtrees are finished
+Advance = Callable[[int], None]  # told how many more rows have been in searched nodes
 
 
 class Unusable(RuntimeError):
@@ -29,6 +25,7 @@ class Edges(NamedTuple):
     is_range: NDArray[np.uint8]
     table: NDArray[np.int32]
     code_size: int
+    column_size: int  # 0 unless the codes are also to be kept by column
 
 
 class Findings(NamedTuple):
@@ -44,37 +41,81 @@ class Findings(NamedTuple):
         return cls(np.zeros(len(binnings), np.uint8), np.full(binnings["n_strays"].sum(), np.nan))
 
 
-class Grown(NamedTuple):
-    """Searched nodes: those of the frontier at `places`, then any descendants of theirs."""
+class Planting(NamedTuple):
+    """Trees to grow: one for each bag. In boosting, each serves the output of its number."""
 
-    places: NDArray[np.intp]
-    nodes: Records  # where there are descendants, `first_child` counts within this array
-    level_starts: NDArray[np.int64]
-    levels: NDArray[np.float64]
+    rule: Rule
+    signs: NDArray[np.int32]  # as in `layout.Fit`
+    bags: Bags
+    # In boosting: the scales of the slopes, and the longest step.
+    target_exponent: int = 0
+    weight_exponent: int = 0
+    bound: float = np.inf
+
+    def root_nodes(self, roots: Records) -> Records:
+        """A node for each `layout.ROOT`, with their segments end to end."""
+        nodes, sizes = np.zeros(len(roots), NODE), roots["n_rows"]
+        nodes["start"], nodes["n_rows"], nodes["key"] = sizes.cumsum() - sizes, sizes, roots["key"]
+        nodes["tree"], nodes["column"], nodes["slot"] = np.arange(len(roots)), UNSEARCHED, NO_SLOT
+        nodes["lower"], nodes["upper"] = -self.bound, self.bound
+        nodes["target_exponent"] = self.target_exponent
+        nodes["weight_exponent"] = self.weight_exponent
+        return nodes
+
+
+class Grove(NamedTuple):
+    """Trees that have been read off, on the host."""
+
+    fields: dict[str, NDArray[Any]]  # the arrays of `Tree`, end to end
+    n_splits: NDArray[Any]  # these three are by tree
+    n_tallies: NDArray[Any]
+    depths: NDArray[Any]
+
+
+class Marking(NamedTuple):
+    """The targets of some rows and the loss that is to fall, as the fields of `layout.Scores`."""
+
+    targets: Any
+    labels: Any
+    weights: Any
+    has_fractions: bool
+    loss: int
+    quantile: float
+    per_unit: float
+
+
+class Scorer(Protocol):
+    """The sums of boosted trees on some rows."""
+
+    def grade(self, loss_scale: float, *slope_scales: float) -> NDArray[np.int64]:
+        """The sum of the losses, then the bits of the largest loss, gradient and hessian.
+
+        Given scales for those two, it also makes the slopes that the next trees are grown on.
+        """
+
+    def add_trees(self, router: Router, ballots: Ballots) -> None:
+        """Route every row by its raw values, and add what its leaves hold."""
 
 
 class Stand(Protocol):
-    """Trees that grow together. Their roots' segments lie end to end."""
+    """Trees that grow together."""
 
-    roots: Records  # of `layout.ROOT`
+    trees: range  # their numbers in the planting
 
-    def search(self, nodes: Records) -> Iterable[Grown]:
-        """Give each node its best split, or make it a leaf."""
+    def grow(self, advance: Advance) -> None:
+        """Split every node that the rule allows."""
 
-    def partition(self, parents: Records, children: Records) -> None:
-        """Move the entries of searched nodes to their children, two for each."""
+    def read(self) -> Grove:
+        """The grown trees, with their leaves tallied."""
 
-    def is_small(self, nodes: Records) -> NDArray[np.bool_]:
-        """Which nodes are better left to `finish`."""
+    def table(self) -> Table:
+        """The grown nodes, on the host."""
 
-    def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
-        """Grow small nodes' subtrees. Any node left `UNSEARCHED` returns to the frontier."""
+    def find_quantiles(self, leaves: Records) -> None:
+        """In boosting, set each leaf's `centre` to the quantile of its rows' residuals."""
 
-    def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        """`starts[-1]` records of `layout.TALLY`: each leaf's classes, then zeros."""
-
-    def close(self) -> None:
-        """Give the memory back. A second call does nothing."""
+    def add_steps(self, leaves: Records) -> None:
+        """In boosting, add each leaf's `centre` to the scores of its rows."""
 
 
 Grow = Callable[[Stand], list[Tree]]
@@ -85,14 +126,20 @@ class Backend(Protocol):
 
     name: str
 
-    def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
-        """Raw values, one row for each of `columns`. Threads may call this together."""
+    def read_sorted(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[Any]:
+        """Raw values, one sorted row for each of `columns`. Threads may call this together."""
 
     def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
         """Bin these columns and keep the others' codes. A new `code_size` lists them all."""
 
-    def plant(self, rule: Rule, bags: Bags, most_together: int, grow: Grow) -> list[Tree]:
-        """A tree for each bag, in order. `grow` is called on stands, perhaps in several threads."""
+    def score(self, marking: Marking, baseline: NDArray[np.float64], rule: Rule) -> Scorer:
+        """Start to boost the training rows, from a sum for each output."""
+
+    def plant(self, planting: Planting, grow: Grow) -> list[Tree]:
+        """The trees, in order. `grow` is called on stands, perhaps in several threads.
+
+        Every call in one fit has the same rule and signs, and bags of the same odds.
+        """
 
     def close(self) -> None:
         """Give the memory back."""

@@ -10,16 +10,19 @@ from numpy.typing import NDArray
 
 from gputree.backends.cpu import predict as cpu
 from gputree.backends.cpu.one_row import RowRouter
+from gputree.backends.cpu.scoring import CpuScorer
+from gputree.backends.protocol import Marking, Scorer
+from gputree.backends.threads import Threads
 from gputree.data.arrays import Array
 from gputree.data.features import Features, Schema
-from gputree.kernels.cpu.steps import Splits, lay_steps
-from gputree.kernels.layout import STEP, Bags, Ballots, Router
-from gputree.model.ensemble import Ensemble
+from gputree.kernels.cpu.steps import Tests, lay_steps
+from gputree.kernels.layout import NO_BAGS, STEP, Bags, Ballots, Router
+from gputree.model.ensemble import Boosted, Ensemble
 from gputree.model.tree import Tree, starts_of
 
-_ROUTERS: WeakKeyDictionary[Tree | Ensemble, Router] = WeakKeyDictionary()
+_ROUTERS: WeakKeyDictionary[Tree | Ensemble | Boosted, Router] = WeakKeyDictionary()
 _ROW_ROUTERS: WeakKeyDictionary[Tree, RowRouter] = WeakKeyDictionary()
-_BALLOTS: WeakKeyDictionary[Ensemble, dict[bool, Ballots]] = WeakKeyDictionary()
+_BALLOTS: WeakKeyDictionary[Ensemble | Boosted, dict[bool, Ballots]] = WeakKeyDictionary()
 
 
 def route(
@@ -43,16 +46,44 @@ def average(
     is_out_of_bag: bool = False,
 ) -> Array:
     """(n_rows, classes or 1): the trees' mean shares, votes or values. NaN where no tree voted."""
-    router = _router(ensemble, ensemble.trees)
+    router, trees = _router(ensemble, ensemble.trees), ensemble.trees
     kinds = _BALLOTS.setdefault(ensemble, {})
-    ballots = kinds.get(is_hard) or kinds.setdefault(is_hard, _ballots(ensemble.trees, is_hard))
-    bags = Bags(ensemble.keys, ensemble.bag_bounds[: None if is_out_of_bag else 0])
-    width = max(ensemble.trees[0].n_labels, 1)
-    poll = _side(features).poll(router, ballots, bags, width, features, n_jobs)
-    sums = poll.sums.reshape(-1, width)
+    ballots = kinds.get(is_hard) or kinds.setdefault(is_hard, _ballots(trees, is_hard))
+    bags = Bags(ensemble.keys, ensemble.bag_bounds) if is_out_of_bag else NO_BAGS
+    start = np.zeros(max(trees[0].n_labels, 1))
+    poll = _side(features).poll(router, ballots, bags, start, features, n_jobs)
+    sums = poll.sums.reshape(-1, len(start))
     with np.errstate(invalid="ignore"):
-        sums /= poll.n_voters[:, None] * _headroom(ensemble.trees)
+        sums /= (poll.n_voters[:, None] if is_out_of_bag else len(trees)) * _headroom(trees)
     return sums
+
+
+def add_up(model: Boosted, features: Features, n_jobs: int | None) -> Array:
+    """(n_rows, outputs): the baseline and every tree's step, added in order."""
+    kinds = _BALLOTS.setdefault(model, {})
+    ballots = kinds.get(False) or kinds.setdefault(
+        False, step_ballots(model.trees, model.n_outputs)
+    )
+    router = _router(model, model.trees)
+    poll = _side(features).poll(router, ballots, NO_BAGS, model.baseline, features, n_jobs)
+    return poll.sums.reshape(-1, model.n_outputs)
+
+
+def step_ballots(trees: Sequence[Tree], n_outputs: int) -> Ballots:
+    """Boosted trees' steps. The trees serve the outputs in turn."""
+    outputs = np.arange(len(trees), dtype=np.int32) % np.int32(n_outputs)
+    places = outputs.repeat([tree.n_leaves for tree in trees])
+    steps = np.concatenate([tree.tally_means for tree in trees])
+    return Ballots(np.arange(len(steps) + 1), places, steps)
+
+
+def scorer_beside(
+    features: Features, marking: Marking, baseline: NDArray[np.float64], threads: Threads
+) -> Scorer:
+    """A scorer for rows that no tree is grown on, on the side where they lie."""
+    if not features.is_on_device:
+        return CpuScorer(features, marking, baseline, 0, threads)
+    return import_module("gputree.backends.cuda.scoring").scorer_of(features, marking, baseline)
 
 
 def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:
@@ -62,15 +93,16 @@ def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:
     return found.leaf(row)
 
 
-def _router(model: Tree | Ensemble, trees: Sequence[Tree]) -> Router:
-    return _ROUTERS.get(model) or _ROUTERS.setdefault(model, _lay_out(trees))
+def _router(model: Tree | Ensemble | Boosted, trees: Sequence[Tree]) -> Router:
+    return _ROUTERS.get(model) or _ROUTERS.setdefault(model, lay_out(trees))
 
 
 def _side(features: Features) -> Any:
     return import_module("gputree.backends.cuda.predict") if features.is_on_device else cpu
 
 
-def _lay_out(trees: Sequence[Tree]) -> Router:
+def lay_out(trees: Sequence[Tree]) -> Router:
+    """The trees' steps, end to end."""
     sizes = np.array([(tree.node_count, tree.n_leaves, len(tree.level_counts)) for tree in trees])
     firsts, n_steps = sizes.cumsum(axis=0) - sizes, int(sizes[:, 0].sum())
     if n_steps >= 2**31:
@@ -85,7 +117,7 @@ def _lay_out(trees: Sequence[Tree]) -> Router:
     )
     for tree, (root, leaf, listing) in zip(trees, firsts.tolist(), strict=True):
         tests = tree.split_features, tree.split_thresholds, tree.split_missing_children
-        splits = Splits(tree.n_children, *tests, np.empty(tree.max_depth + 2, np.int64))
+        splits = Tests(tree.n_children, *tests, np.empty(tree.max_depth + 2, np.int64))
         lay_steps(splits, root, leaf, listing, router)
     return router
 

@@ -66,13 +66,20 @@ class Threads:
         return inner
 
     def map(
-        self, task: Callable[[int, Item], Result], items: Sequence[Item], is_long: bool = False
+        self,
+        task: Callable[[int, Item], Result],
+        items: Sequence[Item],
+        is_long: bool = False,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> list[Result]:
         """Run `task(thread, item)` on each item, in turn as threads come free.
 
-        If a task `is_long`, the caller only waits, and so stays able to answer Ctrl-C.
+        If a task `is_long`, the caller only waits, and so stays able to answer Ctrl-C. As it
+        waits, it calls `meanwhile` now and then.
         """
         is_long = is_long and not self.is_inline
+        if len(items) == 1 and not (is_long or self.cancelled[0]):
+            return [task(0, items[0])]
         results: list[Any] = [None] * len(items)
         turns: Iterator[int] = iter(range(len(items)))
         outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
@@ -97,7 +104,7 @@ class Threads:
         if not is_long:
             take_turns(0)
         for _ in helpers:
-            if (error := _await(outcomes)) is not None:
+            if (error := _await(outcomes, meanwhile)) is not None:
                 raise error
         return results
 
@@ -109,10 +116,13 @@ class Threads:
         return self._inboxes[thread]
 
 
-def _await(outcomes: SimpleQueue[BaseException | None]) -> BaseException | None:
+def _await(
+    outcomes: SimpleQueue[BaseException | None], meanwhile: Callable[[], None]
+) -> BaseException | None:
     while True:
         with suppress(Empty):  # an endless wait can miss a signal, and on Windows always does
             return outcomes.get(timeout=0.1)
+        meanwhile()
 
 
 def _serve(inbox: SimpleQueue[Callable[[int], None] | None], thread: int) -> None:

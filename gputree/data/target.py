@@ -75,6 +75,17 @@ def class_target(y: Array) -> Target:
     return Target(labels, (np.flatnonzero(is_present) + low).astype(y.dtype))
 
 
+def known_class_target(y: Array, classes: NDArray[Any], name: str) -> Target:
+    """Number more labels by the classes that training has."""
+    own, places = class_target(y), {label: i for i, label in enumerate(classes.tolist())}
+    assert own.classes is not None
+    try:
+        numbers = np.array([places[label] for label in own.classes.tolist()], np.int32)
+    except KeyError as error:
+        raise ValueError(f"{name} holds {error}, which is not a class of y.") from None
+    return Target(look_up(numbers, own.values), classes)
+
+
 def _object_classes(y: NDArray[Any]) -> Target:
     items = y.tolist()
     distinct = dict.fromkeys(items)

@@ -53,7 +53,7 @@ def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weight
         with np.errstate(over="ignore"):
             weights = by_row if weights is None else weights * by_row
         as_finite_numbers(weights, "sample_weight times class_weight")
-    return Weights(None, n_rows, float(n_rows)) if weights is None else _normalise(weights)
+    return Weights(None, n_rows, float(n_rows)) if weights is None else normalise(weights)
 
 
 def weight_totals(weights: Array, has_fractions: bool, row_bits: int) -> NDArray[np.float64]:
@@ -84,7 +84,8 @@ def _class_weights(class_weight: Any, target: Target, weights: Array | None) -> 
     return np.array([class_weight.get(label, 1.0) for label in classes], float)
 
 
-def _normalise(weights: Array) -> Weights:
+def normalise(weights: Array) -> Weights:
+    """Weights from 0 in their normal form."""
     is_active, heaviest = weights > 0, float(weights.max())
     n_active = int(np.count_nonzero(is_active))
     if n_active == 0:

@@ -6,42 +6,29 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.routing import average, route
+from gputree.backends.routing import average
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, to_host
 from gputree.data.features import Features
 from gputree.data.problem import Problem
-from gputree.estimators.base import Classifier, Model, Regressor
+from gputree.estimators.base import Classifier, Regressor
+from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
     check_parameter,
     check_parameters,
     draw_seed,
     resolve_settings,
 )
-from gputree.explain.text import counted
 from gputree.growth.bags import Sampling
 from gputree.model.ensemble import Ensemble
 
-_COPIED = (
-    "n_features_in_",
-    "feature_names_in_",
-    "n_outputs_",
-    "classes_",
-    "n_classes_",
-    "_schema",
-    "is_categorical_",
-    "backend_",
-)
 
-
-class Averaging(Model):
+class Averaging(ManyTrees):
     """A subclass says what tree to grow, and how many columns each tree draws."""
 
-    _fitted_attribute = "ensemble_"
     ensemble_: Ensemble
     _seed: int
     _fitted_sampling: Sampling
@@ -60,11 +47,13 @@ class Averaging(Model):
         template = self._template()
         check_parameters(template, self._criteria)
         matrix, problem = self._problem(X, y, sample_weight, template)
-        settings = resolve_settings(template, problem, self._tree_columns(matrix.shape[1]))
+        settings = resolve_settings(template, X, problem, self._tree_columns(matrix.shape[1]))
         sampling = self._sampling(problem.weights.n_active)
         if self.warm_start and self.__sklearn_is_fitted__():
             self._check_columns(X, matrix, reset=False)
-            self._check_warm_start(problem, sampling)
+            odds = "sampling odds (max_samples over rows, and bootstrap)"
+            changes = {odds: sampling != self._fitted_sampling}
+            self._check_warm_start(problem, len(self.ensemble_.trees), changes)
             seed, ensemble, backend = self._seed, self.ensemble_, self.backend_
         else:
             nothing = np.empty(0, np.int64)
@@ -91,41 +80,12 @@ class Averaging(Model):
     def estimators_(self) -> list[Any]:
         """Each tree as a fitted estimator that takes all of X's columns."""
         check_is_fitted(self)
-        learned = {name: value for name, value in vars(self).items() if name in _COPIED}
-        estimators = []
-        for (template, max_features), tree in zip(self._origins, self.ensemble_.trees, strict=True):
-            estimators.append(clone(template))
-            vars(estimators[-1]).update(learned, max_features_=max_features, tree_=tree)
-        return estimators
-
-    @property
-    def feature_importances_(self) -> NDArray[np.float64]:
-        """The mean of the trees' importances."""
-        check_is_fitted(self)
-        return self.ensemble_.compute_feature_importances()
-
-    def apply(self, X: Any) -> Array:
-        """(n_rows, n_estimators): the leaf that each row reaches in each tree."""
-        features = self._features(X)
-        with at_home(X):
-            return np.stack(
-                tuple(
-                    route(tree, features, tree.leaves, self.n_jobs) for tree in self.ensemble_.trees
-                ),
-                axis=1,
+        return [
+            self._as_estimator(tree, clone(template), max_features)
+            for (template, max_features), tree in zip(
+                self._origins, self.ensemble_.trees, strict=True
             )
-
-    def __str__(self) -> str:
-        if not self.__sklearn_is_fitted__():
-            return repr(self)
-        trees = self.ensemble_.trees
-        size = (
-            counted(len(trees), "tree", "trees"),
-            counted(sum(t.n_leaves for t in trees), "leaf", "leaves"),
-        )
-        depth = max(tree.max_depth for tree in trees)
-        title = f"{type(self).__name__}: {', '.join(size)}, depth {depth}"
-        return f"{title}. Print estimators_[0] to see one."
+        ]
 
     def _average(self, features: Features) -> Array:
         with at_home(features.blocks[0].values):
@@ -145,24 +105,6 @@ class Averaging(Model):
         if self.oob_score and sampling == Sampling():
             raise ValueError("oob_score needs rows that a tree never sees: set bootstrap=True.")
         return sampling
-
-    def _check_warm_start(self, problem: Problem, sampling: Sampling) -> None:
-        if self.n_estimators < len(self.ensemble_.trees):
-            raise ValueError(
-                f"n_estimators is {self.n_estimators}, but warm_start already has "
-                f"{len(self.ensemble_.trees)} trees."
-            )
-        old, new, classes = self._schema, problem.schema, problem.target.classes
-        same_kinds = (old.is_categorical == new.is_categorical).all()
-        same_odds = sampling == self._fitted_sampling
-        changes = {
-            "classes": classes is not None and classes.tolist() != self.classes_.tolist(),
-            "categories": old.texts != new.texts or not same_kinds,
-            "sampling odds (max_samples over rows, and bootstrap)": not same_odds,
-        }
-        for what, has_changed in changes.items():
-            if has_changed:
-                raise ValueError(f"warm_start cannot add trees with other {what} than before.")
 
     def _out_of_bag(self, ensemble: Ensemble, problem: Problem) -> dict[str, Any]:
         from sklearn.metrics import accuracy_score, r2_score

@@ -16,8 +16,9 @@ from gputree.data.problem import Problem
 from gputree.data.target import Target, class_target, regression_target, target_vector
 from gputree.data.weights import row_weights
 from gputree.growth.bags import Sampling, draw_bags
-from gputree.growth.cart import Settings, grow_carts
-from gputree.growth.progress import reporting
+from gputree.growth.cart import grow_carts
+from gputree.growth.progress import expected_steps, reporting
+from gputree.growth.settings import Settings
 from gputree.kernels.layout import Bags
 from gputree.model.tree import Tree
 
@@ -117,20 +118,16 @@ class Model(BaseEstimator):
         """The backend used, the trees of these numbers, and their bags."""
         n_values = problem.features.n_rows * problem.features.n_columns * len(numbers)
         n_passes = len(numbers) * sampling.share_seen
+        n_steps = expected_steps(problem.weights.n_active, settings.max_depth, n_passes)
         with (
             Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
-            reporting(
-                self.verbose, problem.weights.n_active, settings.max_depth, n_passes
-            ) as progress,
+            reporting(self.verbose, n_steps) as progress,
         ):
             bags = draw_bags(seed, numbers, sampling, problem.weights)
 
             def grow(backend: Backend) -> tuple[str, list[Tree], Bags]:
-                return (
-                    backend.name,
-                    grow_carts(backend, problem, settings, bags, threads, progress),
-                    bags,
-                )
+                trees = grow_carts(backend, problem, settings, bags, threads, progress.advance)
+                return backend.name, trees, bags
 
             return run_on_backend(self.backend, problem, n_values, threads, grow)
 

@@ -6,6 +6,7 @@ from typing import Any
 from gputree.backends.switch import adopt, at_home
 from gputree.data.target import guess_task, target_vector
 from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
+from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -13,6 +14,10 @@ _ESTIMATORS: dict[str, dict[str, Any]] = {
     "cart": {"classification": DecisionTreeClassifier, "regression": DecisionTreeRegressor},
     "forest": {"classification": RandomForestClassifier, "regression": RandomForestRegressor},
     "bagging": {"classification": BaggingClassifier, "regression": BaggingRegressor},
+    "boosting": {
+        "classification": GradientBoostingClassifier,
+        "regression": GradientBoostingRegressor,
+    },
 }
 
 

@@ -1,20 +1,25 @@
 """Check an estimator's parameters, and resolve them against the data."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from gputree.backends.binning import automatic_bins
 from gputree.backends.switch import BACKEND_NAME
+from gputree.data.arrays import first_true
 from gputree.data.features import MAX_ROWS
 from gputree.data.problem import Problem
-from gputree.growth.cart import Settings
+from gputree.growth.settings import Settings
 
 Check = Callable[[Any], bool]
+
+_TINY, _HUGE = sys.float_info.min, sys.float_info.max
 
 
 def _is_flag(value: Any) -> bool:
@@ -58,6 +63,10 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
         "None, 'balanced' or a dict of weights by class",
         [_one_of(None, "balanced"), lambda value: isinstance(value, Mapping)],
     ),
+    "monotonic_cst": (
+        "None, a sign for each column, or a dict of signs by column name",
+        [_one_of(None), lambda value: isinstance(value, Mapping) or np.ndim(value) == 1],
+    ),
     "max_bins": ("'auto' or a whole number from 4 to 65536", [_one_of("auto"), _whole(4, 65_536)]),
     "categorical_features": (
         "'auto', None, column numbers or a boolean for each column",
@@ -87,6 +96,17 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
     "bootstrap": ("True or False", [_is_flag]),
     "warm_start": ("True or False", [_is_flag]),
     "oob_score": ("True, False or a function of y and its predictions", [_is_flag, callable]),
+    "learning_rate": ("a finite number above 0", [_number(_TINY, _HUGE)]),
+    "l2_regularization": ("a finite number from 0", [_number(0, _HUGE)]),
+    "subsample": ("a number above 0, up to 1", [_number(_TINY, 1)]),
+    "quantile": ("None or a number between 0 and 1", [_one_of(None), _number(_TINY, 1 - 2**-53)]),
+    "early_stopping": ("'auto', True or False", [_one_of("auto"), _is_flag]),
+    "validation_fraction": (
+        "None, a whole number from 1, or a fraction below 1",
+        [_one_of(None), _whole(1), _number(_TINY, 1 - 2**-53)],
+    ),
+    "n_iter_no_change": ("a whole number from 1", [_whole(1)]),
+    "tol": ("a finite number from 0", [_number(0, _HUGE)]),
     "voting": ("'soft' or 'hard'", [_one_of("soft", "hard")]),
     "verbose": (
         "'auto', True or False",
@@ -105,7 +125,7 @@ def check_parameter(name: str, value: Any, allowed: tuple[str, list[Check]] | No
 def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:
     """Raise for the first parameter that is not allowed."""
     for name, value in vars(estimator).items():
-        if name == "criterion":
+        if name in ("criterion", "loss"):
             check_parameter(name, value, (" or ".join(map(repr, criteria)), [_one_of(*criteria)]))
         elif name in _ALLOWED:
             check_parameter(name, value)
@@ -125,8 +145,32 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
+def _signs(given: Any, names: Any, problem: Problem) -> NDArray[np.int32]:
+    """`monotonic_cst` as a sign for each column, or as none if it constrains nothing."""
+    n_columns = problem.features.n_columns
+    if isinstance(given, Mapping):
+        if unknown := set(given).difference(names):
+            raise ValueError(f"monotonic_cst names {unknown.pop()!r}, which is not a column of X.")
+        given = [given.get(name, 0) for name in names] or None
+    if given is None:
+        return np.empty(0, np.int32)
+    signs = list(given)
+    if len(signs) != n_columns or not all(_number(-1, 1)(s) and s % 1 == 0 for s in signs):
+        raise ValueError(
+            f"monotonic_cst must give -1, 0 or 1 for each of the {n_columns} columns, not {given!r}."
+        )
+    found = np.array(signs, np.int32)
+    if (column := first_true((found != 0) & problem.schema.is_categorical)) is not None:
+        raise ValueError(f"monotonic_cst constrains column {column}, but categories have no order.")
+    if found.any() and problem.target.n_classes > 2:
+        raise ValueError(
+            f"monotonic_cst needs a regression or two classes, but y has {problem.target.n_classes}."
+        )
+    return found if found.any() and problem.target.n_classes != 1 else found[:0]
+
+
 def resolve_settings(
-    estimator: Any, problem: Problem, n_tree_columns: int | None = None
+    estimator: Any, X: Any, problem: Problem, n_tree_columns: int | None = None
 ) -> Settings:
     """Turn a tree's fractions and defaults into numbers. Only ensembles give `n_tree_columns`."""
     n_rows, n_columns = problem.weights.n_active, problem.features.n_columns
@@ -152,4 +196,5 @@ def resolve_settings(
         else int(estimator.max_bins),
         n_tree_columns=n_tree_columns or n_columns,
         is_ensemble=n_tree_columns is not None,
+        signs=_signs(estimator.monotonic_cst, getattr(X, "columns", ()), problem),
     )

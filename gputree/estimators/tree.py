@@ -31,7 +31,7 @@ class _DecisionTree(Model):
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
         check_parameters(self, self._criteria)
         matrix, problem = self._problem(X, y, sample_weight, self)
-        settings = resolve_settings(self, problem)
+        settings = resolve_settings(self, X, problem)
         is_random = settings.max_features < settings.n_tree_columns
         seed = draw_seed(self.random_state) if is_random else 0
         backend, (tree,), _ = self._grow(problem, settings, seed, range(1), Sampling())
@@ -126,6 +126,7 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
+        monotonic_cst: Any = None,
         categorical_features: Any = "auto",
         max_bins: int | str = "auto",
         backend: str = "auto",
@@ -165,6 +166,7 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         random_state: Any = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        monotonic_cst: Any = None,
         categorical_features: Any = "auto",
         max_bins: int | str = "auto",
         backend: str = "auto",

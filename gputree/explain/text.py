@@ -72,6 +72,14 @@ class TreeText:
     def _level_starts(self) -> NDArray[np.int64]:
         return starts_of(self.tree.level_counts)[starts_of(np.isnan(self.tree.split_thresholds))]
 
+    @cached_property
+    def _weights(self) -> NDArray[np.float64]:
+        """By tally, as they are after any constraint."""
+        tree = self.tree
+        if tree.n_labels and len(tree.tally_means):
+            return tree.tally_means * tree.leaf_weights().repeat(tree.tally_counts)
+        return tree.tally_weights
+
     def _outcome(self, node: int) -> str:
         tree, last = self.tree, node
         while tree.n_children[last]:
@@ -81,7 +89,7 @@ class TreeText:
         )  # pre-order keeps them together
         under = slice(self._tally_starts[first_leaf], self._tally_starts[last_leaf + 1])
         rows = counted(int(tree.n_node_samples[node]), "row", "rows")
-        shares = tree.tally_weights[under] / tree.tally_weights[under].sum()
+        shares = self._weights[under] / self._weights[under].sum()
         if self.classes is None:
             mean = float(np.sum(shares * tree.tally_means[under]))
             # Enough digits to show the targets' spread, however far from zero they lie.

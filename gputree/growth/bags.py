@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+from dataclasses import replace
 from decimal import Context, Decimal, localcontext
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -48,6 +50,7 @@ def _key(*numbers: int) -> int:
     return int.from_bytes(hashlib.sha256(repr(numbers).encode()).digest()[:8]) >> 1
 
 
+@lru_cache(8)
 def _bounds(sampling: Sampling) -> NDArray[np.int64]:
     if sampling == Sampling():
         return np.empty(0, np.int64)
@@ -61,6 +64,6 @@ def _bounds(sampling: Sampling) -> NDArray[np.int64]:
 
 
 def _has_any(bags: Bags, rows: NDArray[np.int32]) -> bool:
-    source = Entries(rows, np.empty(0), np.empty(0), rows[:0], np.empty(len(rows), np.uint8))
-    bag = Entries(rows.copy(), np.empty(0), np.empty(len(rows)), rows[:0], source.marks)
-    return draw_bag(source, bags, 0, bag) > 0
+    marks = np.empty(len(rows), np.uint8)
+    source = Entries(rows, np.empty(0), np.empty(0), rows[:0], marks, bags.keys[:0])
+    return draw_bag(source, bags, 0, replace(source, rows=rows.copy())) > 0

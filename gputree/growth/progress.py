@@ -10,35 +10,23 @@ from typing import Any
 
 from numba.core import event
 
-from gputree.backends.protocol import Records
-
 QUIET_SECONDS = 1.0  # a fit that ends sooner shows no bar
 _BAR_FORMAT = "gputree: growing {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
-class Progress:
-    """Counts a row once for each level, down to the depth that the tree is expected to reach."""
+def expected_steps(n_rows: int, max_depth: int, n_trees: float) -> int:
+    """A row counts once for each level, down to the depth that a tree is expected to reach."""
+    return math.ceil(n_rows * min(max_depth, math.ceil(math.log2(n_rows)) + 1) * n_trees)
 
-    def __init__(self, is_shown: bool, n_rows: int, max_depth: int, n_trees: float) -> None:
-        self._is_shown = is_shown
-        self._depth = min(max_depth, math.ceil(math.log2(n_rows)) + 1)
-        self._total, self._done = math.ceil(n_rows * self._depth * n_trees), 0
+
+class Progress:
+    """Counts steps up to a total."""
+
+    def __init__(self, is_shown: bool, total: int) -> None:
+        self._is_shown, self._total, self._done = is_shown, total, 0
         self._began = time.monotonic()
         self._bar: Any = None
         self._lock = threading.Lock()
-
-    def searched(self, nodes: Records) -> None:
-        """Count one level for a node that splits, and all that remain for a leaf."""
-        if self._is_shown:
-            is_split = nodes["column"] >= 0
-            self._advance(int(nodes["n_rows"][is_split & (nodes["depth"] < self._depth)].sum()))
-            self.finished(nodes[~is_split])
-
-    def finished(self, nodes: Records) -> None:
-        """Count all the levels below these nodes. Any thread may call this."""
-        if self._is_shown:
-            levels = (self._depth - nodes["depth"].astype(int)).clip(min=0)
-            self._advance(int(levels @ nodes["n_rows"]))
 
     def close(self) -> None:
         """Take the bar away."""
@@ -47,7 +35,8 @@ class Progress:
             if self._bar is not None:
                 self._bar.close()
 
-    def _advance(self, steps: int) -> None:
+    def advance(self, steps: int) -> None:
+        """Count more steps. Any thread may call this."""
         with self._lock:
             self._done = min(self._done + steps, self._total)
             if self._bar is not None:
@@ -74,12 +63,10 @@ class _CompileNotice(event.Listener):
 
 
 @contextmanager
-def reporting(verbose: Any, n_rows: int, max_depth: int, n_trees: float = 1) -> Iterator[Progress]:
+def reporting(verbose: Any, total: int) -> Iterator[Progress]:
     """Report on a fit: always if `verbose` is true, and at a terminal if it is "auto"."""
     at_terminal = sys.stderr is not None and sys.stderr.isatty()
-    progress = Progress(
-        at_terminal if verbose == "auto" else bool(verbose), n_rows, max_depth, n_trees
-    )
+    progress = Progress(at_terminal if verbose == "auto" else bool(verbose), total)
     try:
         if verbose and sys.stderr is not None:
             with event.install_listener("numba:compile", _CompileNotice()):

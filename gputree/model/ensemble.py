@@ -1,4 +1,4 @@
-"""Trees whose predictions are averaged."""
+"""Trees whose predictions are averaged, and trees whose predictions are added up."""
 
 from dataclasses import dataclass
 
@@ -20,3 +20,21 @@ class Ensemble:
         """The mean of the importances of the trees that gain anything."""
         sums = np.sum([tree.compute_feature_importances() for tree in self.trees], axis=0)
         return sums / (sums.sum() or 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    """Each round has a tree for each output, whose leaves hold what they add to its score."""
+
+    trees: tuple[Tree, ...]
+    baseline: NDArray[np.float64]  # by output
+
+    @property
+    def n_outputs(self) -> int:
+        """One, or one for each of three or more classes."""
+        return len(self.baseline)
+
+    def compute_feature_importances(self) -> NDArray[np.float64]:
+        """Each column's share of the gain of all splits."""
+        gains = sum(np.bincount(t.split_features, t.split_gains, t.n_features) for t in self.trees)
+        return gains / (np.sum(gains) or 1.0)

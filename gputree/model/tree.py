@@ -55,7 +55,7 @@ class Tree:
     tally_counts: Ints  # a leaf has a tally for each class in it, or one in all for regression
     tally_labels: Ints
     tally_weights: Floats
-    tally_means: Floats
+    tally_means: Floats  # for classes, empty; or their shares, where a constraint has moved those
     tally_variances: Floats
 
     # Weights and squares are stored in these units, which keeps their sums finite.
@@ -162,8 +162,9 @@ class Tree:
         if not self.n_labels:
             return self.tally_means
         owners = owners_of(self.tally_counts)
-        heaviest = np.maximum.reduceat(self.tally_weights, starts_of(self.tally_counts)[:-1])
-        winners = np.flatnonzero(self.tally_weights == heaviest[owners])
+        sizes = self.tally_means if len(self.tally_means) else self.tally_weights
+        heaviest = np.maximum.reduceat(sizes, starts_of(self.tally_counts)[:-1])
+        winners = np.flatnonzero(sizes == heaviest[owners])
         return self.tally_labels[winners[np.diff(owners[winners], prepend=-1) > 0]].astype(np.int64)
 
     @_derived
@@ -180,11 +181,13 @@ class Tree:
     @_derived
     def impurity(self) -> Floats:
         """Each node's impurity under `criterion`."""
-        owners, shares = owners_of(self.tally_counts), self.tally_shares()
+        owners = owners_of(self.tally_counts)
+        shares = self.tally_weights / self.leaf_weights()[owners]
         if self.criterion == "misclassification":
-            terms = shares * (self.tally_labels != self.leaf_outcomes[owners])
+            highest = np.maximum.reduceat(shares, starts_of(self.tally_counts)[:-1])
+            terms = shares * (1 - highest[owners])
         elif self.criterion == "entropy":
-            terms = -shares * np.log2(shares)
+            terms = -shares * np.log2(shares + (shares == 0))
         else:
             terms = shares * (1 - shares) if self.criterion == "gini" else self.tally_variances
         of_root = self._weights / self._weights[0]
@@ -192,8 +195,14 @@ class Tree:
         return self._sum_upward(own) / of_root * self.target_unit * self.target_unit
 
     def tally_shares(self) -> Floats:
-        """Each tally's share of its leaf's weight."""
-        return self.tally_weights / np.repeat(self._leaf_weights(), self.tally_counts)
+        """Each tally's share of its leaf."""
+        if self.n_labels and len(self.tally_means):
+            return self.tally_means
+        return self.tally_weights / np.repeat(self.leaf_weights(), self.tally_counts)
+
+    def leaf_weights(self) -> NDArray[Any]:
+        """Each leaf's weight, in `weight_unit`."""
+        return np.bincount(owners_of(self.tally_counts), self.tally_weights)
 
     def compute_feature_importances(self) -> Floats:
         """Each column's share of the gain of all splits."""
@@ -216,12 +225,9 @@ class Tree:
         values[self.splits], values[self.leaves] = at_splits, at_leaves
         return values
 
-    def _leaf_weights(self) -> NDArray[Any]:
-        return np.bincount(owners_of(self.tally_counts), self.tally_weights)
-
     @_derived
     def _weights(self) -> Floats:
-        return self._sum_upward(self._by_node(0, self._leaf_weights()))
+        return self._sum_upward(self._by_node(0, self.leaf_weights()))
 
     def _levels_upward(self) -> Iterator[Ints]:
         by_depth = np.split(np.argsort(self.depth, kind="stable"), np.bincount(self.depth).cumsum())

@@ -22,8 +22,9 @@ def draw_bag(source: Entries, bags: Bags, tree: int, bag: Entries) -> int:
     count = 0
     for i in range(len(source.marks)):
         copies = count_copies(bags, tree, source.rows[i])
-        weight = source.weights[i] if len(source.weights) else 1.0
-        bag.rows[count], bag.weights[count] = source.rows[i], weight * copies
+        bag.rows[count] = source.rows[i]
+        if len(bag.weights):
+            bag.weights[count] = (source.weights[i] if len(source.weights) else 1.0) * copies
         if len(source.targets):
             bag.targets[count] = source.targets[i]
         count += copies > 0

@@ -48,6 +48,8 @@ def _gather(first: int, step: int, rows: Int32s, size: int, codes: Int32s) -> No
 def gather_codes(bins: Bins, column: int, rows: Int32s, codes: Int32s) -> None:
     """A column's codes for the first rows listed. `AHEAD` more must follow them."""
     first, step = code_address(bins, 0, column), len(bins.binnings) * bins.code_size
+    if len(bins.codes_by_column):
+        first, step = address(bins.codes_by_column, column * bins.column_size), bins.code_size
     if bins.code_size == 1:
         _gather(first, step, rows, 1, codes)
     else:
@@ -152,3 +154,6 @@ def bin_rows(bins: Bins, survey: Survey, tile: Tile, start: int, stop: int) -> N
                 codes = bins.codes[first * step + column * size + byte :]
                 for i in range(n):
                     poke_byte(codes, i * step, tile.codes[i] >> (8 * byte))
+                codes = bins.codes_by_column[column * bins.column_size + first * size + byte :]
+                for i in range(n if len(bins.codes_by_column) else 0):
+                    codes[i * size] = tile.codes[i] >> (8 * byte)

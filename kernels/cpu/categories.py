@@ -4,7 +4,7 @@ import math
 
 from gputree.kernels.cpu.columns import ordered_key, power_of_two
 from gputree.kernels.cpu.criteria import NO_GAIN, add_plane, best_cut
-from gputree.kernels.cpu.entries import first_entry, moments
+from gputree.kernels.cpu.entries import first_entry, moments, sum_squared_slopes
 from gputree.kernels.cpu.groups import Groups, plane_sums
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import trailing_zeros
@@ -18,6 +18,7 @@ from gputree.kernels.layout import (
     LEAST_MERIT,
     LEFT,
     MISCLASSIFICATION,
+    NEWTON,
     ORDERING_CLASSES,
     RIGHT,
     SQUARED_ERROR,
@@ -46,8 +47,13 @@ def _list_levels(visit: Visit, scratch: Scratch, groups: Groups) -> int:
 
 
 @inline
-def _impurity(fit: Fit, visit: Visit) -> float:
+def _impurity(fit: Fit, visit: Visit, scratch: Scratch) -> float:
     node, totals = visit.node[0], visit.totals[0]
+    if fit.rule.criterion == NEWTON and math.isnan(totals.impurity):
+        # The gradients' scatter over the mean hessian. Threads that race here write the same.
+        amount, squares = float(visit.planes[1].total), sum_squared_slopes(fit, node, scratch.tile)
+        scatter = max(squares - amount * amount / node.n_rows, 0.0)
+        totals.impurity = scatter * node.n_rows / totals.weight
     if fit.rule.criterion != SQUARED_ERROR:
         return totals.impurity
     start = first_entry(fit.entries, node)
@@ -105,8 +111,8 @@ def _scan_levels(
             else:
                 level, sign = scratch.level_order[i], 1
             scratch.arranged[i] = sign * sums[scratch.level_groups[level]]
-        add_plane(fit.rule, scratch, groups.planes[p], scratch.arranged, n_cuts, 0, p)
-    return best_cut(fit.rule, visit, scratch, n_cuts, 0)
+        add_plane(fit, scratch, groups.planes[p], scratch.arranged, n_cuts, 0, p)
+    return best_cut(fit, visit, scratch, n_cuts, 0, 0)
 
 
 @inline
@@ -118,7 +124,8 @@ def _record_subset(
     if not groups.stride:
         for i in range(visit.node[0].n_rows):
             codes[scratch.ranks[i]] = scratch.codes[i]
-    left_weight = scratch.left_weight[place]
+    left_weight = cut.left_weight = scratch.left_weight[place]
+    cut.left_amount = scratch.left_amount[place]
     default = LEFT if left_weight > visit.totals[0].weight - left_weight else RIGHT
     for level in range(n_levels):
         group = scratch.level_groups[level]
@@ -147,7 +154,10 @@ def search_categories(
     if fit.bins.binnings[column].n_bins > CHANCE_LEVELS:
         if n_levels == visit.node[0].n_rows:  # chance explains it all, whatever the rounding
             return
-        impurity, freedom = _impurity(fit, visit), (n_levels - 1) / (visit.node[0].n_rows - 1)
+        impurity, freedom = (
+            _impurity(fit, visit, scratch),
+            (n_levels - 1) / (visit.node[0].n_rows - 1),
+        )
         chance = _chance_gain(fit.rule.criterion, impurity, totals.weight, freedom)
         least = LEAST_MERIT * impurity
 
@@ -161,7 +171,7 @@ def search_categories(
             p = _next_heaviest(visit, p) if n_classes > 2 else 1
             _order_levels(scratch, groups, n_levels, p)
         gain, place = _scan_levels(fit, visit, scratch, groups, n_levels, every_subset)
-        if gain - chance > least and is_better(gain - chance, precedence, visit):
+        if gain >= 0 and gain - chance > least and is_better(gain - chance, precedence, visit):
             cut.merit, cut.gain, cut.column, cut.precedence = (
                 gain - chance,
                 gain,

@@ -7,11 +7,11 @@ Each formula is symmetric in the two sides and ends in one rounding, so equal sp
 import math
 from typing import Any
 
+from gputree.kernels.cpu.columns import power_of_two
+from gputree.kernels.cpu.elementary import log2
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import (
     LANES,
-    as_bits,
-    from_bits,
     lane_numbers,
     largest,
     load,
@@ -26,15 +26,15 @@ from gputree.kernels.cpu.lanes import (
 )
 from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import (
-    AMOUNT,
     COUNT,
     ENTROPY,
     ENTROPY_BITS,
     GINI,
-    ROOT_HALF_BITS,
+    LEAST_STEP_GAIN,
+    NEWTON,
     SQUARED_ERROR,
-    TWO_OVER_LN2,
     WEIGHT,
+    Fit,
     Rule,
 )
 from gputree.kernels.struct import Int64s
@@ -45,14 +45,7 @@ _ENTROPY_STEPS = 2.0**ENTROPY_BITS
 
 @inline
 def _x_log2_x(x: Any) -> Any:
-    """By the series of atanh, since library logarithms differ between processors."""
-    exponent = (as_bits(x) - ROOT_HALF_BITS) >> 52
-    near_one = from_bits(as_bits(x) - (exponent << 52))
-    ratio = (near_one - 1.0) / (near_one + 1.0)
-    square, series = ratio * ratio, spread(1 / 19)
-    for odd in range(17, 0, -2):
-        series = series * square + 1 / odd
-    return x * (to_floats(exponent) + TWO_OVER_LN2 * ratio * series)
+    return x * log2(x)
 
 
 @inline
@@ -104,18 +97,21 @@ def _add_class(
 
 @inline
 def add_plane(
-    rule: Rule, scratch: Scratch, plane: Any, sums: Int64s, n_cuts: int, carried: int, p: int
+    fit: Fit, scratch: Scratch, plane: Any, sums: Int64s, n_cuts: int, carried: int, p: int
 ) -> None:
     """Add plane `p`'s sums by group to every cut, with `carried` on the left of them all."""
-    if plane.word != WEIGHT or rule.criterion == SQUARED_ERROR:
-        left = scratch.left_amount if plane.word == AMOUNT else scratch.left_weight
+    rule, is_class = fit.rule, plane.word == WEIGHT and fit.rule.n_classes > 0
+    if not is_class or (p == 1 and len(fit.signs)):
+        left = scratch.left_amount if p == 1 else scratch.left_weight
         left, carry = scratch.left_count if plane.word == COUNT else left, spread(carried)
         for i in range(0, n_cuts, LANES):
             within = running_sum(load(sums, i))
             store(left, i, carry + within)
             carry = carry + spread_last(within)
+    if not is_class:
+        return
     # Constants, so that the commonest cases are compiled without branches.
-    elif rule.criterion != GINI:
+    if rule.criterion != GINI:
         _add_class(rule.criterion, scratch, sums, plane.total, n_cuts, carried, p == 0)
     elif p == 0:
         _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, True)
@@ -124,10 +120,73 @@ def add_plane(
 
 
 @inline
-def _scores(criterion: int, visit: Visit, scratch: Scratch, i: int, left: Any, right: Any) -> Any:
+def _bounded(totals: Any, value: Any) -> Any:
+    value = where(value < totals.lower, totals.lower, value)
+    return where(value > totals.upper, totals.upper, value)
+
+
+@inline
+def _bounded_score(totals: Any, amount: Any, weight: Any) -> Any:
+    """Twice the fall in the loss's quadratic model, at the best step within the bounds."""
+    step = _bounded(totals, amount / weight)
+    return step * (2.0 * amount - weight * step)
+
+
+@inline
+def value_scale(rule: Rule, node: Any) -> tuple[float, float]:
+    """An amount over a weight is a value, once multiplied by the second and added to the first."""
+    if rule.n_classes:
+        return 0.0, 1.0
+    origin = 0.0 if rule.criterion == NEWTON else node.centre
+    return origin, power_of_two(node.target_exponent - rule.target_bits)
+
+
+@helper
+def measure_values(fit: Fit, visit: Visit) -> None:
+    """Put the node's bounds and `l2` in its units and, in boosting, set its `base`."""
+    node, totals = visit.node[0], visit.totals[0]
+    origin, unit = value_scale(fit.rule, node)
+    totals.lower, totals.upper = (node.lower - origin) / unit, (node.upper - origin) / unit
+    totals.l2 = fit.rule.l2 * power_of_two(-node.weight_exponent)
+    if fit.rule.criterion == NEWTON:
+        amount, weight = float(visit.planes[1].total), totals.weight + totals.l2
+        totals.base, totals.impurity = amount * amount / weight, math.nan
+        if len(fit.signs):
+            totals.base = largest(_bounded_score(totals, spread(amount), spread(weight)))
+
+
+@inline
+def _sides(visit: Visit, scratch: Scratch, i: int) -> tuple[Any, Any]:
+    amount = load(scratch.left_amount, i)
+    return to_floats(amount), to_floats(visit.planes[1].total - amount)
+
+
+@inline
+def _keeps_order(
+    rule: Rule, visit: Visit, scratch: Scratch, i: int, left: Any, right: Any, sign: int
+) -> Any:
+    """Boosting holds the children's steps within the bounds. A mean must lie there by itself."""
+    totals, (left_amount, right_amount) = visit.totals[0], _sides(visit, scratch, i)
+    first, second = left_amount / (left + totals.l2), right_amount / (right + totals.l2)
+    low, high = (first, second) if sign > 0 else (second, first)
+    if rule.criterion == NEWTON:
+        return _bounded(totals, high) >= _bounded(totals, low)
+    return (high >= low) & (low >= totals.lower) & (totals.upper >= high)
+
+
+@inline
+def _scores(
+    criterion: int, fit: Fit, visit: Visit, scratch: Scratch, i: int, left: Any, right: Any
+) -> Any:
+    if criterion == NEWTON:
+        totals, (first, second) = visit.totals[0], _sides(visit, scratch, i)
+        left, right = left + totals.l2, right + totals.l2
+        if len(fit.signs):
+            return _bounded_score(totals, first, left) + _bounded_score(totals, second, right)
+        return (first * first * right + second * second * left) / (left * right)
     if criterion == SQUARED_ERROR:
-        amount = load(scratch.left_amount, i)
-        gap = to_floats(amount) * right - to_floats(visit.planes[1].total - amount) * left
+        first, second = _sides(visit, scratch, i)
+        gap = first * right - second * left
         return gap * gap / (left * right)
     left_terms, right_terms = load(scratch.left_terms, i), load(scratch.right_terms, i)
     if criterion == GINI:
@@ -141,9 +200,9 @@ def _scores(criterion: int, visit: Visit, scratch: Scratch, i: int, left: Any, r
 
 @inline
 def _best_by_lane(
-    criterion: int, rule: Rule, visit: Visit, scratch: Scratch, n_cuts: int, carried: int
+    criterion: int, fit: Fit, visit: Visit, scratch: Scratch, n_cuts: int, carried: int, sign: int
 ) -> tuple[Any, Any]:
-    totals, n_rows = visit.totals[0], visit.node[0].n_rows
+    rule, totals, n_rows = fit.rule, visit.totals[0], visit.node[0].n_rows
     weight, min_weight = totals.weight, totals.min_weight
     min_left, place = max(min_weight, carried + 1), lane_numbers()
     best, best_place = spread(-math.inf), spread(0)
@@ -154,7 +213,10 @@ def _best_by_lane(
         if rule.counts_rows:
             count, least = load(scratch.left_count, i), rule.min_samples_leaf
             allowed = allowed & (count >= least) & (n_rows - count >= least)
-        scores = _scores(criterion, visit, scratch, i, to_floats(left), to_floats(right))
+        sides = to_floats(left), to_floats(right)
+        if sign:
+            allowed = allowed & _keeps_order(rule, visit, scratch, i, sides[0], sides[1], sign)
+        scores = _scores(criterion, fit, visit, scratch, i, sides[0], sides[1])
         is_better = allowed & (scores > best)
         best, best_place = where(is_better, scores, best), where(is_better, place, best_place)
         place = place + LANES
@@ -163,21 +225,26 @@ def _best_by_lane(
 
 @inline
 def best_cut(
-    rule: Rule, visit: Visit, scratch: Scratch, n_cuts: int, carried: int
+    fit: Fit, visit: Visit, scratch: Scratch, n_cuts: int, carried: int, sign: int
 ) -> tuple[float, int]:
-    """The gain and place of the first best cut that the rule allows, or `NO_GAIN`."""
-    if rule.criterion == GINI:
-        best, best_place = _best_by_lane(GINI, rule, visit, scratch, n_cuts, carried)
-    elif rule.criterion == SQUARED_ERROR:
-        best, best_place = _best_by_lane(SQUARED_ERROR, rule, visit, scratch, n_cuts, carried)
+    """The gain and place of the first best cut that the rule and `sign` allow, or `NO_GAIN`."""
+    criterion = fit.rule.criterion
+    if criterion == GINI and not sign:
+        best, places = _best_by_lane(GINI, fit, visit, scratch, n_cuts, carried, 0)
+    elif criterion == SQUARED_ERROR and not sign:
+        best, places = _best_by_lane(SQUARED_ERROR, fit, visit, scratch, n_cuts, carried, 0)
+    elif criterion == NEWTON and not sign:
+        best, places = _best_by_lane(NEWTON, fit, visit, scratch, n_cuts, carried, 0)
     else:
-        best, best_place = _best_by_lane(rule.criterion, rule, visit, scratch, n_cuts, carried)
+        best, places = _best_by_lane(criterion, fit, visit, scratch, n_cuts, carried, sign)
     totals, weight = visit.totals[0], visit.totals[0].weight
     score = largest(best)
     if score == -math.inf:
         return NO_GAIN, 0
-    if rule.criterion == SQUARED_ERROR:
+    if criterion == SQUARED_ERROR:
         gain = score / weight
     else:
-        gain = score / _ENTROPY_STEPS * weight if rule.criterion == ENTROPY else score - totals.base
-    return max(gain, 0.0) + 0.0, smallest(where(best == score, best_place, n_cuts))
+        gain = score / _ENTROPY_STEPS * weight if criterion == ENTROPY else score - totals.base
+    if criterion == NEWTON and not gain > LEAST_STEP_GAIN * abs(totals.base):
+        return NO_GAIN, 0
+    return max(gain, 0.0) + 0.0, smallest(where(best == score, places, n_cuts))

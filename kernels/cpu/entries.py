@@ -9,16 +9,20 @@ from gputree.kernels.cpu.columns import power_of_two
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.lanes import LANES, largest, load, spread, where
 from gputree.kernels.cpu.machine import bit_length, float_bits
+from gputree.kernels.cpu.workspace import TILE_ENTRIES
 from gputree.kernels.layout import (
     AMOUNT,
     COUNT,
     LEAST_FRACTION,
     LIMB_BITS,
     LOWEST_EXPONENT,
+    NEWTON,
     SHRINK_BITS,
     SUM_BITS,
+    WEIGHT,
     Entries,
     Fit,
+    Rule,
 )
 from gputree.kernels.struct import Float64s, Int64s, Struct
 
@@ -122,6 +126,8 @@ def rescale(fit: Fit, node: Any) -> tuple[bool, bool]:
 
     Returns whether it did, and whether the node is pure.
     """
+    if fit.rule.criterion == NEWTON:
+        return False, False
     entries, is_root = fit.entries, node.depth == 0
     start = first_entry(entries, node)
     stop, is_new = start + node.n_rows, False
@@ -140,12 +146,24 @@ def rescale(fit: Fit, node: Any) -> tuple[bool, bool]:
     return is_new, is_pure
 
 
+@inline
+def is_count(rule: Rule, word: int) -> bool:
+    """Whether this word of every entry is 1."""
+    return word == COUNT or (word == WEIGHT and not rule.has_weights)
+
+
 @helper
 def fill_words(fit: Fit, node: Any, word: int, start: int, stop: int, words: Int64s) -> None:
     """Quantise one word of the node's entries `start` to `stop`."""
     first, n = first_entry(fit.entries, node) + start, stop - start
     weights, targets = fit.entries.weights[first:], fit.entries.targets[first:]
-    if word == COUNT or len(fit.entries.weights) == 0:
+    if fit.rule.criterion == NEWTON and not is_count(fit.rule, word):
+        slopes = fit.entries.slopes[fit.roots[node.tree].first_slope + (word == WEIGHT) :]
+        rows, shift = fit.entries.rows[first:], int64(fit.rule.has_weights)
+        for i in range(n):
+            words[i] = slopes[rows[i] << shift]
+        return
+    if word == COUNT or not fit.rule.has_weights:
         for i in range(n):
             words[i] = 1
     else:
@@ -174,6 +192,19 @@ def _add_limbs(total: tuple[int, int], term: float, copies: int) -> tuple[int, i
 @inline
 def _limbs_value(total: tuple[int, int]) -> float:
     return (total[0] + total[1] / _LIMB) / _LIMB
+
+
+@helper
+def sum_squared_slopes(fit: Fit, node: Any, tile: Int64s) -> float:
+    """The sum of the squares of the node's AMOUNT words."""
+    scale, total = power_of_two(-fit.rule.slope_bits), (0, 0)
+    for start in range(0, node.n_rows, TILE_ENTRIES):
+        stop = min(start + TILE_ENTRIES, node.n_rows)
+        fill_words(fit, node, AMOUNT, start, stop, tile)
+        for i in range(stop - start):
+            share = tile[i] * scale
+            total = _add_limbs(total, share * share, 1)
+    return _limbs_value(total) * power_of_two(2 * fit.rule.slope_bits)
 
 
 @helper

@@ -98,7 +98,8 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
         n_distinct = 0 if is_raw else rank_keys(scratch, n, scratch.ranks)
     n_occupied = n_distinct - (n_missing > 0)
     count = n_occupied if is_dense else n - n_missing
-    if not binning.is_discrete and n_occupied <= RAW_SEARCH_BINS and n_occupied < n - n_missing:
+    is_coarse = fit.rule.refines and not binning.is_discrete
+    if is_coarse and n_occupied <= RAW_SEARCH_BINS and n_occupied < n - n_missing:
         source, rows = bins.columns[column], fit.entries.rows[first_entry(fit.entries, node) :]
         for i in range(n):
             if is_range(bins, binning, codes[i]):
@@ -111,12 +112,21 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
     return count if n_distinct > 1 else 0
 
 
+class Found(NamedTuple):
+    """A column's best cut. The last two are as in `layout.CUT`."""
+
+    gain: float
+    place: int
+    missing_left: bool
+    left_weight: int
+    left_amount: int
+
+
 @helper
-def scan_in_order(
-    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups
-) -> tuple[float, int, bool]:
-    """The best cut's gain and place, and whether missing values go left."""
-    totals, best_gain, best_place, missing_left = visit.totals[0], NO_GAIN, 0, False
+def scan_in_order(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int) -> Found:
+    """The best cut between groups, with the missing values on either side."""
+    totals, best = visit.totals[0], Found(NO_GAIN, 0, False, 0, 0)
+    sign = fit.signs[column] if len(fit.signs) else 0
     for side in range(2):
         missing_weight = 0
         for p in range(totals.n_planes):
@@ -124,11 +134,18 @@ def scan_in_order(
             sums = plane_sums(groups, p, scratch)
             missing = sums[groups.size]
             missing_weight += missing if plane.word == WEIGHT else 0
-            add_plane(fit.rule, scratch, plane, sums, groups.size, side * missing, p)
-        gain, place = best_cut(fit.rule, visit, scratch, groups.size, side * missing_weight)
-        if gain > best_gain or (gain == best_gain and place < best_place):
-            best_gain, best_place, missing_left = gain, place, side == 1
+            add_plane(fit, scratch, plane, sums, groups.size, side * missing, p)
+        gain, place = best_cut(fit, visit, scratch, groups.size, side * missing_weight, sign)
+        left, amount = scratch.left_weight[place], scratch.left_amount[place]
         if missing_weight == 0:
-            left = scratch.left_weight[place]
-            return gain, place, left > totals.weight - left
-    return best_gain, best_place, missing_left
+            return Found(gain, place, left > totals.weight - left, left, amount)
+        if gain > best.gain or (gain == best.gain and place < best.place):
+            best = Found(gain, place, side == 1, left, amount)
+    return best
+
+
+@inline
+def take_found(found: Found, cut: Any) -> None:
+    """Copy what was found into a cut."""
+    cut.gain, cut.missing_left = found.gain, found.missing_left
+    cut.left_weight, cut.left_amount = found.left_weight, found.left_amount

@@ -9,10 +9,12 @@ from typing import Any
 from gputree.kernels.cpu.binning import AHEAD, code_address, read_code
 from gputree.kernels.cpu.entries import class_end, fill_words, first_entry
 from gputree.kernels.cpu.jit import helper, inline
-from gputree.kernels.cpu.machine import bit_length, prefetch
+from gputree.kernels.cpu.machine import add_pair, bit_length, prefetch
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import AMOUNT, COUNT, WEIGHT, Bins, Fit
 from gputree.kernels.struct import Int32s, Int64s
+
+_COUNT_BITS = 16  # below the weight, where the two share a word
 
 
 @inline
@@ -31,14 +33,15 @@ def lay_planes(fit: Fit, visit: Visit) -> None:
     while start < n_rows:
         stop = class_end(entries, first + start, first + n_rows) - first
         label = entries.labels[entries.rows[first + start]] if fit.rule.n_classes else 0
-        _set_plane(planes[count], start, stop, WEIGHT, label, 1 if fit.rule.n_classes else 2)
+        n_built = 1 if fit.rule.n_classes else 2 + fit.rule.counts_rows
+        _set_plane(planes[count], start, stop, WEIGHT, label, n_built)
         count, start = count + 1, stop
     totals.n_weight_planes = count
     if fit.rule.n_classes == 0:
         _set_plane(planes[count], 0, n_rows, AMOUNT, 1, 0)
         count += 1
     if fit.rule.counts_rows:
-        _set_plane(planes[count], 0, n_rows, COUNT, fit.rule.n_classes or 2, 1)
+        _set_plane(planes[count], 0, n_rows, COUNT, fit.rule.n_classes or 2, fit.rule.n_classes > 0)
         count += 1
     totals.n_planes = count
 
@@ -57,9 +60,24 @@ def add_cells(cells: Int64s, sign: int, sums: Int64s) -> None:
         sums[i] += sign * cells[i]
 
 
-@helper
-def _add_rows(
-    bins: Bins, rows: Int32s, words: Int64s, columns: Int32s, offsets: Int32s, cells: Int64s
+@inline
+def _add_row(cells: Int64s, cell: int, word: int, other: int, is_paired: bool) -> None:
+    if is_paired:
+        add_pair(cells, 2 * cell, word, other)
+    else:
+        cells[cell] += word
+
+
+@inline
+def _add_words(
+    bins: Bins,
+    rows: Int32s,
+    words: Int64s,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    others: Int64s,
+    is_paired: bool,
 ) -> None:
     n, size = len(columns), bins.code_size
     low, high = code_address(bins, 0, columns[0]), code_address(bins, 0, columns[n - 1])
@@ -69,15 +87,33 @@ def _add_rows(
     for i in range(len(words)):
         prefetch(low + rows[i + AHEAD // 2] * step)
         prefetch(high + rows[i + AHEAD // 2] * step)
-        word = words[i]
+        word, other = words[i], others[i]
         if is_run:
             codes = low + rows[i] * step
             for c in range(n):
-                cells[offsets[c] + read_code(codes + c, 1)] += word
+                _add_row(cells, offsets[c] + read_code(codes + c, 1), word, other, is_paired)
         else:
             codes = code_address(bins, rows[i], 0)
             for c in range(n):
-                cells[offsets[c] + read_code(codes + columns[c] * size, size)] += word
+                code = read_code(codes + columns[c] * size, size)
+                _add_row(cells, offsets[c] + code, word, other, is_paired)
+
+
+@helper
+def _add_rows(
+    bins: Bins, rows: Int32s, words: Int64s, columns: Int32s, offsets: Int32s, cells: Int64s
+) -> None:
+    _add_words(bins, rows, words, columns, offsets, cells, words, False)
+
+
+@helper
+def _unpair(paired: Int64s, sign: int, cells: Int64s, stride: int) -> None:
+    """Move pairs of (weight and count, amount) into their three planes."""
+    amounts, counts = cells[stride:], cells[2 * stride :]
+    for i in range(len(paired) // 2):
+        cells[i] += sign * (paired[2 * i] >> _COUNT_BITS)
+        counts[i] += sign * (paired[2 * i] & ((1 << _COUNT_BITS) - 1))
+        amounts[i] += sign * paired[2 * i + 1]
 
 
 @inline
@@ -109,40 +145,65 @@ def add_entries(
     columns, offsets = scratch.block_columns[0:n_columns], scratch.block_offsets
     n_cells = offsets[n_columns - 1] + fit.bins.binnings[columns[n_columns - 1]].n_bins + 1
     n_words, first = plane.n_built, first_entry(fit.entries, node)
+    is_long = (plane.stop - plane.start) * n_columns > n_cells
+    may_share = n_words > 1 and is_long and 2 * n_cells <= len(scratch.paired)
+    paired, n_paired, paired_weight = scratch.paired[0 : 2 * n_cells], 0, 0
     for start in range(plane.start, plane.stop if n_words else 0, TILE_ENTRIES):
         n, rows = min(TILE_ENTRIES, plane.stop - start), fit.entries.rows[first + start :]
-        tiles = scratch.tile[0:n], scratch.tile[TILE_ENTRIES : TILE_ENTRIES + n]
-        for word in range(n_words):
-            fill_words(fit, node, plane.word + word, start, start + n, tiles[word])
-        is_long = n * n_columns > n_cells and n_cells <= len(scratch.paired)
-        bits = _pack(tiles[0], tiles[1]) if n_words == 2 and is_long else 0
-        if bits:  # one pass over the rows fills both planes
-            packed, amounts = scratch.paired[0:n_cells], cells[stride:]
+        words, amounts = scratch.tile[0:n], scratch.tile[TILE_ENTRIES : TILE_ENTRIES + n]
+        if may_share:  # one pass over the rows may fill all the planes
+            fill_words(fit, node, WEIGHT, start, start + n, words)
+            fill_words(fit, node, AMOUNT, start, start + n, amounts)
+        bits = _pack(words, amounts) if may_share and n_words == 2 else 0
+        if bits:
+            packed, sums = paired[0:n_cells], cells[stride:]
             clear(packed)
-            _add_rows(fit.bins, rows, tiles[1], columns, offsets, packed)
+            _add_rows(fit.bins, rows, amounts, columns, offsets, packed)
             for i in range(n_cells):
                 cells[i] += sign * (packed[i] & ((1 << bits) - 1))
-                amounts[i] += sign * (packed[i] >> bits)
+                sums[i] += sign * (packed[i] >> bits)
+            continue
+        weight = 0
+        for i in range(n if may_share and n_words == 3 else 0):
+            weight, words[i] = weight + words[i], (words[i] << _COUNT_BITS) + 1
+        if 0 < weight < 1 << (63 - _COUNT_BITS):
+            if (n_paired + n) >> _COUNT_BITS or (paired_weight + weight) >> (63 - _COUNT_BITS):
+                _unpair(paired, sign, cells, stride)
+                n_paired = paired_weight = 0
+            if n_paired == 0:
+                clear(paired)
+            _add_words(fit.bins, rows, words, columns, offsets, paired, amounts, True)
+            n_paired, paired_weight = n_paired + n, paired_weight + weight
             continue
         for word in range(n_words):
-            words = tiles[word]
+            fill_words(fit, node, plane.word + word, start, start + n, words)
             for i in range(n if sign < 0 else 0):
                 words[i] = -words[i]
             _add_rows(fit.bins, rows, words, columns, offsets, cells[word * stride :])
+    if n_paired:
+        _unpair(paired, sign, cells, stride)
 
 
-@helper
-def add_to_stored(
-    fit: Fit, node: Any, plane: Any, sign: int, scratch: Scratch, cells: Int64s
+@inline
+def block_cells(bins: Bins, first: int) -> tuple[int, int]:
+    """Where the block of columns from `first` starts and stops in a stored plane."""
+    binnings, last = bins.binnings, first + BLOCK_COLUMNS
+    return binnings[first].offset, binnings[last].offset if last < len(binnings) else len(
+        bins.edges
+    )
+
+
+@inline
+def add_to_block(
+    fit: Fit, node: Any, plane: Any, sign: int, scratch: Scratch, first: int, cells: Int64s
 ) -> None:
-    """Add a plane's entries to `stored_planes`, or take them away."""
+    """Add a plane's entries to `stored_planes`, or take them away, in the block from `first`."""
     binnings = fit.bins.binnings
-    for first in range(0, len(binnings), BLOCK_COLUMNS):
-        count, base = min(BLOCK_COLUMNS, len(binnings) - first), binnings[first].offset
-        for c in range(count):
-            scratch.block_columns[c] = first + c
-            scratch.block_offsets[c] = binnings[first + c].offset - base
-        add_entries(fit, node, plane, sign, scratch, count, cells[base:], len(fit.bins.edges))
+    count, base = min(BLOCK_COLUMNS, len(binnings) - first), binnings[first].offset
+    for c in range(count):
+        scratch.block_columns[c] = first + c
+        scratch.block_offsets[c] = binnings[first + c].offset - base
+    add_entries(fit, node, plane, sign, scratch, count, cells[base:], len(fit.bins.edges))
 
 
 @inline

@@ -104,7 +104,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast("Function", _Helper(function))
+    return cast("Function", _Helper(function, forceinline=False))  # or it takes its caller's
 
 
 def inline(function: Function) -> Function:

@@ -13,7 +13,7 @@ _INT = ir.IntType(32)
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
-    """Emit a call of the LLVM intrinsic `name`."""
+    """Emit a call of the LLVM intrinsic or C function `name`."""
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
 
@@ -61,6 +61,21 @@ def prefetch(_: Any, where: Any) -> Any:
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(3), _INT(1))
 
     return types.void(types.int64), emit
+
+
+@intrinsic
+def add_pair(_: Any, span: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add to `span[index]` and the word after it, in one instruction."""
+
+    def emit(context: Any, builder: Any, __: Any, args: Any) -> None:
+        kind = ir.VectorType(WORD, 2)
+        pointer = item_pointer(context, builder, span, args[0], args[1], count=2)
+        pointer = builder.bitcast(pointer, kind.as_pointer())
+        pair = builder.insert_element(kind(None), args[2], WORD(0))
+        pair = builder.insert_element(pair, args[3], WORD(1))
+        builder.store(builder.add(builder.load(pointer, align=8), pair), pointer, align=8)
+
+    return types.void(span, types.int64, types.int64, types.int64), emit
 
 
 @intrinsic

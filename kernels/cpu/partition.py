@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from numba import int64
+
+from gputree.kernels.cpu.criteria import value_scale
 from gputree.kernels.cpu.draws import mix
 from gputree.kernels.cpu.entries import first_entry
 from gputree.kernels.cpu.jit import helper, inline
-from gputree.kernels.layout import UNSEARCHED, Entries
+from gputree.kernels.cpu.workspace import Visit
+from gputree.kernels.layout import NEWTON, NO_SLOT, UNSEARCHED, Entries, Fit, Nodes
 from gputree.kernels.struct import Bytes
 
 
@@ -34,13 +38,33 @@ def partition_entries(entries: Entries, node: Any, start: int, stop: int, n_righ
         _scatter(marks, entries.weights[source:], left, right, entries.weights)
 
 
+@inline
+def _pass_on_bounds(fit: Fit, visit: Visit, children: Nodes) -> None:
+    node, totals, cut = visit.node[0], visit.totals[0], visit.cut[0]
+    origin, unit = value_scale(fit.rule, node)
+    left = cut.left_amount / (cut.left_weight + totals.l2)
+    right = (visit.planes[1].total - cut.left_amount) / (
+        totals.weight - cut.left_weight + totals.l2
+    )
+    left = min(max(origin + left * unit, node.lower), node.upper)
+    right = min(max(origin + right * unit, node.lower), node.upper)
+    if fit.rule.criterion == NEWTON:
+        children[0].centre, children[1].centre = left, right
+    if len(fit.signs) and fit.signs[node.column]:
+        lower_child = fit.signs[node.column] < 0
+        children[int64(lower_child)].upper = children[1 - lower_child].lower = left / 2 + right / 2
+
+
 @helper
-def make_children(node: Any, children: Any) -> None:
-    """Write a split node's two children, which inherit its scales."""
+def make_children(fit: Fit, visit: Visit, children: Nodes) -> None:
+    """Write a split node's two children, which inherit its scales and bounds."""
+    node = visit.node[0]
     for side in range(2):
         children[side] = node
         child = children[side]
         child.start += side * node.n_left
         child.n_rows = node.n_rows - node.n_left if side else node.n_left
         child.depth, child.key = node.depth + 1, mix(node.key, side)
-        child.column, child.n_levels = UNSEARCHED, 0
+        child.column, child.n_levels, child.slot = UNSEARCHED, 0, NO_SLOT
+    if fit.rule.criterion == NEWTON or len(fit.signs):
+        _pass_on_bounds(fit, visit, children)

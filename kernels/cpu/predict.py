@@ -162,22 +162,20 @@ def route_one(row: OneRow) -> int:
 
 
 @inline
-def _add_ballots(
-    ballots: Ballots, poll: Poll, leaves: Int64s, tree: int, first: int, width: int
-) -> None:
-    is_filtered = len(poll.bags.bounds) > 0
+def _add_ballots(ballots: Ballots, poll: Poll, leaves: Int64s, tree: int, first: int) -> None:
+    is_filtered, row_stride, stride = len(poll.bags.bounds) > 0, poll.row_stride, poll.place_stride
+    sums = poll.sums[first * row_stride :]
     if not is_filtered and len(ballots.places) == len(ballots.starts) - 1:  # one for each leaf
         for i in range(len(leaves)):
-            poll.n_voters[first + i] += 1
-            poll.sums[(first + i) * width + ballots.places[leaves[i]]] += ballots.amounts[leaves[i]]
+            sums[i * row_stride + ballots.places[leaves[i]] * stride] += ballots.amounts[leaves[i]]
         return
     for i in range(len(leaves)):
-        row, start = first + i, ballots.starts[leaves[i]]
-        if is_filtered and count_copies(poll.bags, tree, row):
-            continue
-        poll.n_voters[row] += 1
-        for j in range(start, ballots.starts[leaves[i] + 1]):
-            poll.sums[row * width + ballots.places[j]] += ballots.amounts[j]
+        if is_filtered:
+            if count_copies(poll.bags, tree, first + i):
+                continue
+            poll.n_voters[first + i] += 1
+        for j in range(ballots.starts[leaves[i]], ballots.starts[leaves[i] + 1]):
+            sums[i * row_stride + ballots.places[j] * stride] += ballots.amounts[j]
 
 
 @kernel
@@ -191,7 +189,6 @@ def poll_trees(
     stop: int,
 ) -> None:
     """Add every tree's ballots to the sums of rows `start` to `stop`."""
-    width = len(poll.sums) // journey.n_rows
     # Rows visit a tree together, and enough of them that fetching it is worth while.
     n_together = (2048 + 2 * len(router.steps) // len(router.roots)) & -BLOCK_ROWS
     for chunk in range(start, stop, n_together):
@@ -199,4 +196,4 @@ def poll_trees(
             for first in range(chunk, min(chunk + n_together, stop), BLOCK_ROWS):
                 count = min(BLOCK_ROWS, stop - first)
                 _find_leaves(router, journey, block, tree, first, count)
-                _add_ballots(ballots, poll, block.leaves[0:count], tree, first, width)
+                _add_ballots(ballots, poll, block.leaves[0:count], tree, first)

@@ -9,12 +9,21 @@ from numba import int64
 from gputree.kernels.cpu.binning import gather_codes, is_range
 from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
 from gputree.kernels.cpu.entries import fill_words, first_entry
-from gputree.kernels.cpu.groups import by_rank, scan_in_order
+from gputree.kernels.cpu.groups import by_rank, scan_in_order, take_found
 from gputree.kernels.cpu.jit import helper, inline
-from gputree.kernels.cpu.machine import address, peek, prefetch, trailing_zeros
+from gputree.kernels.cpu.machine import address, count_ones, peek, prefetch, trailing_zeros
 from gputree.kernels.cpu.ranking import rank_keys
 from gputree.kernels.cpu.workspace import TILE_ENTRIES, Scratch, Visit
-from gputree.kernels.layout import GAIN_SLACK, LEFT, MISSING, RIGHT, WINDOW, Fit
+from gputree.kernels.layout import (
+    GAIN_SLACK,
+    LEAST_MARGIN,
+    LEFT,
+    MISSING,
+    MOST_MARGIN,
+    RIGHT,
+    WINDOW,
+    Fit,
+)
 from gputree.kernels.struct import Bytes
 
 _LOW_BITS = 0x0101010101010101
@@ -31,7 +40,7 @@ def midpoint(low: float, high: float) -> float:
 def _window(fit: Fit, cut: Any) -> tuple[int, int]:
     """The first and last bin to refine: those beside the cut that may hold several values."""
     binning = fit.bins.binnings[cut.column]
-    if cut.high_bin == binning.n_bins:  # the missing values against the rest
+    if cut.high_bin == binning.n_bins or not fit.rule.refines:
         return cut.low_bin + 1, int64(cut.low_bin)
     low = cut.low_bin + (not is_range(fit.bins, binning, cut.low_bin))
     return low, cut.high_bin - (not is_range(fit.bins, binning, cut.high_bin))
@@ -115,7 +124,9 @@ def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[flo
     if n_listed > place + is_range(fit.bins, binning, cut.high_bin) or cut.low_bin == cut.high_bin:
         _narrow_planes(fit, visit, scratch, marks, n_listed)
         groups = by_rank(scratch.window_planes, scratch, n_listed + 2)
-        cut.gain, place, cut.missing_left = scan_in_order(fit, visit, scratch, groups)
+        found = scan_in_order(fit, visit, scratch, groups, cut.column)
+        take_found(found, cut)
+        place = found.place
 
     # A side with no entry in the window is a bin of one value, which is its edge.
     low = ordered_key(edges[cut.low_bin] if place == 0 else -math.inf)
@@ -128,32 +139,48 @@ def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[flo
 
 
 @helper
+def count_marks(marks: Bytes) -> tuple[int, int]:
+    """How many are `RIGHT` and how many `MISSING`, where none is `WINDOW`."""
+    n_right = n_missing = 0
+    for i in range(len(marks) >> 3):
+        word = peek(address(marks, 8 * i), np.int64)
+        n_right += count_ones(word & _LOW_BITS)
+        n_missing += count_ones(word & (_LOW_BITS << 1))
+    for i in range(len(marks) & -8, len(marks)):
+        n_right, n_missing = n_right + (marks[i] == RIGHT), n_missing + (marks[i] == MISSING)
+    return n_right, n_missing
+
+
+@helper
 def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
     """Finish the marks and write the split into the node, unless it gains too little."""
     node, cut, rule = visit.node[0], visit.cut[0], fit.rule
     marks = fit.entries.marks[node.start : node.start + node.n_rows]
     binning, threshold, margin = fit.bins.binnings[cut.column], math.inf, 0.0
     if not binning.is_categorical and cut.high_bin < binning.n_bins:
+        edges = fit.bins.edges[binning.offset :]
+        low, high = edges[cut.low_bin], edges[cut.high_bin]
         if is_range(fit.bins, binning, cut.low_bin) or is_range(fit.bins, binning, cut.high_bin):
-            low, high = _refine(fit, visit, scratch, marks)
-        else:
-            edges = fit.bins.edges[binning.offset :]
-            low, high = edges[cut.low_bin], edges[cut.high_bin]
+            low = high = edges[(cut.low_bin + cut.high_bin - 1) >> 1]
+            if rule.refines:
+                low, high = _refine(fit, visit, scratch, marks)
         threshold = midpoint(low, high)
-        margin = min(threshold - low, high - threshold) if threshold > low else 0.0
+        margin = min(threshold - low, high - threshold, MOST_MARGIN) if threshold > low else 0.0
 
     gain = cut.gain * power_of_two(node.weight_exponent) / fit.roots[node.tree].weight
     unit = power_of_two(node.target_exponent - rule.target_bits)
     if gain * unit * unit * GAIN_SLACK < rule.min_gain:
         return
-    n_right = n_missing = 0
-    for i in range(len(marks)):
-        n_right, n_missing = n_right + (marks[i] == RIGHT), n_missing + (marks[i] == MISSING)
+    n_right, n_missing = count_marks(marks)
     missing_mark = LEFT if cut.missing_left else RIGHT
     for i in range(len(marks) if n_missing else 0):
         marks[i] = missing_mark if marks[i] == MISSING else marks[i]
     unit = power_of_two(node.target_exponent - rule.target_bits - rule.target_exponent)
-    node.column, node.threshold, node.margin = cut.column, threshold, margin
+    node.column, node.threshold, node.margin = (
+        cut.column,
+        threshold,
+        margin * (margin > LEAST_MARGIN),
+    )
     node.gain = gain * unit * unit
     node.missing_left, node.saw_missing = cut.missing_left, n_missing > 0
     node.n_left, node.n_levels = len(marks) - n_right - n_missing * missing_mark, cut.n_levels

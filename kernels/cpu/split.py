@@ -8,22 +8,28 @@ from numba import int64
 
 from gputree.kernels.cpu.categories import is_better, search_categories
 from gputree.kernels.cpu.columns import power_of_two
-from gputree.kernels.cpu.criteria import NO_GAIN, measure_classes
+from gputree.kernels.cpu.criteria import NO_GAIN, measure_classes, measure_values
 from gputree.kernels.cpu.draws import draw_column
-from gputree.kernels.cpu.entries import fill_words, rescale
-from gputree.kernels.cpu.groups import Groups, by_rank, occupied_bits, rank_entries, scan_in_order
+from gputree.kernels.cpu.entries import fill_words, is_count, rescale
+from gputree.kernels.cpu.groups import (
+    Groups,
+    by_rank,
+    occupied_bits,
+    rank_entries,
+    scan_in_order,
+    take_found,
+)
 from gputree.kernels.cpu.histogram import add_entries, clear, lay_planes
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.machine import count_ones, trailing_zeros
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import (
-    AMOUNT,
     GINI,
     LEAF,
+    NEWTON,
     RAW_SEARCH_BINS,
     SUM_BITS,
-    WEIGHT,
     Fit,
     Rule,
     column_cells,
@@ -43,11 +49,29 @@ def may_split(rule: Rule, node: Any) -> bool:
     return node.depth < rule.max_depth and node.n_rows >= least
 
 
+@helper
+def open_node(fit: Fit, visit: Visit) -> tuple[bool, bool]:
+    """Prepare a search. Returns whether there is one to make, and whether the scales changed."""
+    node = visit.node[0]
+    node.column, visit.cut[0].merit = LEAF, NO_GAIN
+    if not may_split(fit.rule, node):
+        return False, False
+    is_rescaled, is_pure = rescale(fit, node)
+    if not is_pure:
+        lay_planes(fit, visit)
+    return not is_pure, is_rescaled
+
+
 @inline
-def _plane_total(fit: Fit, node: Any, plane: Any, tile: Int64s) -> int:
-    if plane.word != AMOUNT and (plane.word != WEIGHT or len(fit.entries.weights) == 0):
+def _plane_total(fit: Fit, node: Any, plane: Any, histogram: Int64s, tile: Int64s) -> int:
+    if is_count(fit.rule, plane.word):
         return plane.stop - plane.start
     total = 0
+    if len(histogram):
+        cells = histogram[plane.slot * len(fit.bins.edges) :]
+        for i in range(fit.bins.binnings[0].n_bins + 1):
+            total += cells[i]
+        return total
     for start in range(plane.start, plane.stop, TILE_ENTRIES):
         stop = min(start + TILE_ENTRIES, plane.stop)
         fill_words(fit, node, plane.word, start, stop, tile)
@@ -57,27 +81,21 @@ def _plane_total(fit: Fit, node: Any, plane: Any, tile: Int64s) -> int:
 
 
 @helper
-def open_node(fit: Fit, visit: Visit, scratch: Scratch) -> tuple[bool, bool]:
-    """Prepare a search. Returns whether there is one to make, and whether the scales changed."""
+def total_node(fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s) -> None:
+    """Fill in an open node's totals, from its histogram if that is not empty."""
     node, totals, rule = visit.node[0], visit.totals[0], fit.rule
-    node.column, visit.cut[0].merit = LEAF, NO_GAIN
-    if not may_split(rule, node):
-        return False, False
-    is_rescaled, is_pure = rescale(fit, node)
-    if is_pure:
-        return False, False
-    lay_planes(fit, visit)
     totals.weight = 0
     for p in range(totals.n_planes):
-        visit.planes[p].total = _plane_total(fit, node, visit.planes[p], scratch.tile)
+        visit.planes[p].total = _plane_total(fit, node, visit.planes[p], histogram, scratch.tile)
         totals.weight += visit.planes[p].total if p < totals.n_weight_planes else 0
-    least = rule.min_weight_fraction_leaf * fit.roots[node.tree].weight
+    least = rule.min_weight_fraction_leaf * fit.roots[node.tree].weight + rule.min_hessian
     least = np.ceil(least * power_of_two(-node.weight_exponent))
-    least_rows = 1 if len(fit.entries.weights) else rule.min_samples_leaf
+    least_rows = 1 if rule.has_weights else rule.min_samples_leaf
     totals.min_weight = max(int(min(least, power_of_two(SUM_BITS))), least_rows)
     if rule.n_classes:
         measure_classes(rule, visit)
-    return True, is_rescaled
+    if rule.criterion == NEWTON or len(fit.signs):
+        measure_values(fit, visit)
 
 
 @inline
@@ -118,7 +136,7 @@ def _search_column(
     fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int, precedence: int
 ) -> None:
     binning, is_raw = fit.bins.binnings[column], False
-    if groups.stride and not binning.is_categorical:
+    if groups.stride and not binning.is_categorical and fit.rule.refines:
         is_occupied, is_raw = _survey_bins(fit, visit, scratch, groups, binning)
         if not is_occupied:
             return
@@ -129,12 +147,12 @@ def _search_column(
     if binning.is_categorical:
         search_categories(fit, visit, scratch, groups, column, precedence)
         return
-    gain, place, missing_left = scan_in_order(fit, visit, scratch, groups)
-    if is_better(gain, precedence, visit):
-        cut = visit.cut[0]
-        cut.merit, cut.gain, cut.column, cut.missing_left = gain, gain, column, missing_left
-        cut.low_bin, cut.high_bin = _bins_around(visit, scratch, groups, place, binning.n_bins)
-        cut.precedence, cut.n_levels = precedence, 0
+    found, cut = scan_in_order(fit, visit, scratch, groups, column), visit.cut[0]
+    if is_better(found.gain, precedence, visit):
+        take_found(found, cut)
+        cut.merit, cut.column, cut.precedence, cut.n_levels = found.gain, column, precedence, 0
+        around = _bins_around(visit, scratch, groups, found.place, binning.n_bins)
+        cut.low_bin, cut.high_bin = around
 
 
 @inline

@@ -10,7 +10,7 @@ from gputree.kernels.layout import Router
 from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
 
 
-class Splits(Struct):
+class Tests(Struct):
     """The fields of a `Tree` that route rows."""
 
     n_children: Bytes
@@ -21,7 +21,7 @@ class Splits(Struct):
 
 
 @kernel
-def lay_steps(tree: Splits, root: int, leaf: int, listing: int, router: Router) -> None:
+def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -> None:
     """Write a tree's steps from `root`, numbering its leaves and lists of categories as given."""
     tree.stack[0], height, split = root, 1, 0
     for node in range(len(tree.n_children)):

@@ -13,7 +13,7 @@ BLOCK_COLUMNS = 64  # a histogram is built this many columns at a time, to stay 
 # One word of the entries `start` to `stop` of a node, summed by bin: a class's weight, say.
 PLANE = np.dtype(
     [(name, np.int64) for name in ("start", "stop", "word", "slot", "total")]
-    # How many planes are built when this one is: in regression, amounts go with the weights.
+    # How many planes are built when this one is: in regression, all go with the weights.
     + [("n_built", np.int64)]
     # What lies outside the window, during refinement.
     + [(name, np.int64) for name in ("below", "above", "missing")]
@@ -23,6 +23,8 @@ PLANE = np.dtype(
 TOTALS = np.dtype(
     [(name, np.int64) for name in ("n_planes", "n_weight_planes", "weight", "min_weight")]
     + [("base", np.float64), ("impurity", np.float64)]
+    # The node's bounds and the rule's `l2`, in the same units.
+    + [(name, np.float64) for name in ("lower", "upper", "l2")]
 )
 
 Planes = Annotated[Any, PLANE]
@@ -79,3 +81,13 @@ class Scratch(Struct):
     block_columns: Int32s  # those that have a place
     block_offsets: Int32s
     block: Int64s  # a passing histogram of one block of columns
+    partial: Int64s  # this thread's share of the planes that are built together
+
+    holdings: Int64s  # see below; zeros at the start of a tree
+    free_slots: Int32s
+    waiting: Int64s  # nodes to come back to
+    n_searched: Int64s  # the rows of all the nodes that it has searched
+
+
+# The places of `Scratch.holdings`: its free slots, and the run of the table that it has claimed.
+N_FREE, NEXT_NODE, END_NODE = range(3)

@@ -7,11 +7,9 @@ __device__ int count_copies(const Bags& bags, int tree, i64 row) {
     return copies;
 }
 
-// A thread for each tree and row. The host then drops the entries of no weight.
+// A thread for each tree and row. The host then drops the rows of no copies.
 extern "C" __global__ void draw_bags(ARGUMENT Bags bags, ARGUMENT Drawing drawing) {
-    const i64 i = thread_number();
-    if (i >= drawing.drawn.size) return;
-    const int row = drawing.rows[i % drawing.rows.size];
-    const double weight = drawing.weights.size ? drawing.weights[row] : 1;
-    drawing.drawn[i] = weight * count_copies(bags, i / drawing.rows.size, row);
+    const i64 i = thread_number(), n_rows = drawing.rows.size;
+    if (i < drawing.copies.size)
+        drawing.copies[i] = count_copies(bags, i / n_rows, drawing.rows[i % n_rows]);
 }

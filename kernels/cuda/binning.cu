@@ -1,10 +1,22 @@
 // Turn raw values into bin codes, and read the codes back.
 
-__device__ int read_code(const Bins& bins, i64 row, int column) {
-    const i64 cell = row * bins.binnings.size + column;  // this can pass 2^31
-    if (bins.code_size == 1) return bins.codes[cell];
-    return bins.code_size == 2 ? bins.codes.as<unsigned short>()[cell] : bins.codes.as<int>()[cell];
-}
+// One column's codes. It reads the word around each, so that no branch holds up a batch of loads.
+struct Codes {
+    Span<unsigned> words;
+    i64 first;
+    unsigned step, mask;
+
+    __device__ Codes(const Bins& bins, int column, bool is_by_column = false)
+        : words((is_by_column ? bins.codes_by_column : bins.codes).as<unsigned>()),
+          first(column * (is_by_column ? bins.column_size : bins.code_size)),
+          step(bins.code_size * (is_by_column ? 1 : bins.binnings.size)),
+          mask(~0u >> (32 - 8 * bins.code_size)) {}
+
+    __device__ int operator()(int row) const {
+        const u64 byte = first + (u64)(unsigned)row * step;  // this can pass 2^31
+        return words[byte >> 2] >> 8 * (byte & 3) & mask;
+    }
+};
 
 __device__ bool is_range(const Bins& bins, const Binning& binning, int code) {
     return (bins.is_range[(binning.offset + code) >> 3] >> (code & 7)) & 1;

@@ -38,6 +38,7 @@ __device__ double read_value(const Column& column, i64 row) {
     u64 bits = 0;
     if (is_direct && size == 4) {
         bits = *(const unsigned*)where;
+        if (column.storage == FLOAT32 && bits & 0x7f800000) return __uint_as_float(bits);
     } else if (is_direct && size == 8) {
         bits = *(const u64*)where;
     } else {

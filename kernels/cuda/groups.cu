@@ -1,23 +1,56 @@
 // One column of one node as an ordered row of groups, the last of which is the missing values.
-// A source has `count` groups besides that one, and adds any plane of them into zeroed sums.
+// A source has `count` groups besides that one, and fills in the sums of any plane.
 
-// Bins, from a stored histogram if there is one and otherwise from the node's entries.
-struct BinSource {
-    int count, column;
-    Span<i64> stored;  // from the column's first bin in the first plane
+template <class Team>
+__device__ void clear_sums(Team team, Span<i64> sums, int count) {
+    for (int i = team.rank(); i <= count; i += team.size()) sums[i] = 0;
+    team.sync();
+}
+
+// Bins, from a stored histogram.
+struct StoredSource {
+    int count;
+    Span<i64> cells;  // from the column's first bin in the first plane
     i64 plane_size;
 
-    template <class Team>
-    __device__ void add(Team team, const Fit& fit, const Node& node, const Plane& plane,
-                        Span<i64> sums) const {
-        if (stored.size) {
-            for (int i = team.rank(); i <= count; i += team.size())
-                sums[i] = stored[plane.slot * plane_size + i];
-            return;
+    __device__ void fill(Warp warp, const Fit&, const Node&, const Plane& plane,
+                         Span<i64> sums) const {
+        const Span<i64> own = cells.part(plane.slot * plane_size, count + 1);
+        for (int first = warp.rank(); first <= count; first += 9 * WARP) {
+            i64 found[9];
+#pragma unroll
+            for (int k = 0; k < 9; ++k) found[k] = own[least(first + k * WARP, count)];
+#pragma unroll
+            for (int k = 0; k < 9; ++k)
+                if (first + k * WARP <= count) sums[first + k * WARP] = found[k];
         }
-        for (int i = plane.start + team.rank(); i < plane.stop; i += team.size()) {
-            const int code = read_code(fit.bins, row_of(fit.entries, node, i), column);
-            add_to_cell(sums[code], entry_word(fit, node, plane.word, i));
+    }
+};
+
+// Bins, from the node's entries.
+struct BinSource {
+    int count;
+    Codes codes;
+
+    __device__ void fill(Warp warp, const Fit& fit, const Node& node, const Plane& plane,
+                         Span<i64> sums) const {
+        constexpr int BATCH = 4;
+        const bool is_wide = plane.word == AMOUNT || fit.rule.has_fractions;
+        clear_sums(warp, sums, count);
+        for (int first = plane.start + warp.rank(); first < plane.stop; first += BATCH * WARP) {
+            int found[BATCH];
+#pragma unroll
+            for (int k = 0; k < BATCH; ++k)
+                found[k] = codes(row_of(fit.entries, node, least(first + k * WARP, plane.stop - 1)));
+#pragma unroll
+            for (int k = 0; k < BATCH; ++k) {
+                if (first + k * WARP >= plane.stop) break;
+                const i64 word = entry_word(fit, node, plane.word, first + k * WARP);
+                if (is_wide)
+                    add_to_cell(sums[found[k]], word);
+                else
+                    atomicAdd(&sums.as<unsigned>()[2 * found[k]], (unsigned)word);
+            }
         }
     }
 };
@@ -29,8 +62,9 @@ struct ItemSource {
     Span<i64> outside;  // if the items are a window: (planes, 3), as `Search.outside`
 
     template <class Team>
-    __device__ void add(Team team, const Fit& fit, const Node& node, const Plane& plane,
-                        Span<i64> sums) const {
+    __device__ void fill(Team team, const Fit& fit, const Node& node, const Plane& plane,
+                         Span<i64> sums) const {
+        clear_sums(team, sums, count);
         if (outside.size && team.rank() == 0) {
             sums[0] = outside[3 * plane.slot + LEFT];
             sums[count - 1] = outside[3 * plane.slot + RIGHT];
@@ -42,83 +76,107 @@ struct ItemSource {
     }
 };
 
-// A team at work on one column.
-template <class Team, class Source>
-struct Scanner {
-    Team team;
+// A node that is being searched.
+struct Visit {
     const Fit& fit;
     const Node& node;
+    Span<Plane> planes;
+    double scatter;  // as in `State`
+};
+
+// A team at work on one column.
+template <class Team, class Source>
+struct Scanner : Visit {
+    Team team;
     const Work& work;
     const Source& source;
 
-    // Call `visit(plane, total)` with each plane's sums in `work.sums`.
-    template <class Visit>
-    __device__ void for_sums(Visit visit) const {
-        for_planes(fit, node, 0, node.n_rows, [&](const Plane& plane) {
+    // Call `visit(plane)` with each plane's sums in `work.sums`.
+    template <class Function>
+    __device__ void for_sums(Function visit) const {
+        for (int p = 0; p < planes.size; ++p) {
+            const Plane plane = planes[p];
             team.sync();
-            for (int i = team.rank(); i <= source.count; i += team.size()) work.sums[i] = 0;
+            source.fill(team, fit, node, plane, work.sums);
             team.sync();
-            source.add(team, fit, node, plane, work.sums);
-            team.sync();
-            i64 total = 0;
-            for (int i = team.rank(); i <= source.count; i += team.size()) total += work.sums[i];
-            visit(plane, team.reduce(total, Add()));
-        });
+            visit(plane);
+        }
         team.sync();
     }
 
-    // Add a plane to each cut, where cut `i` has `sum_at(0)` to `sum_at(i)` and `carry` on its
-    // left.
+    __device__ i64 total() const {
+        i64 own = 0;
+        for (int i = team.rank(); i <= source.count; i += team.size()) own += work.sums[i];
+        return team.reduce(own, Add());
+    }
+
+    // Add a plane to each cut, and return its total. Cut `i` has `sum_at(0)` to `sum_at(i)` on its
+    // left, and `sum_at(n_cuts)` too if `is_last_left`. Each thread takes an odd run of cuts, so
+    // that one scan serves and no two threads meet in a bank.
     template <class SumAt>
-    __device__ void add_in_order(const Plane& plane, i64 total, int n_cuts, i64 carry,
-                                 SumAt sum_at) const {
-        for (int first = 0; first < n_cuts; first += team.size()) {
-            const int i = first + team.rank();
-            const i64 left = team.scan(i < n_cuts ? sum_at(i) : 0, carry);
-            if (i < n_cuts) add_plane(fit.rule, work, plane, i, left, total);
-        }
+    __device__ i64 add_in_order(const Plane& plane, int sign, int n_cuts, bool is_last_left,
+                                SumAt sum_at) const {
+        const int run = (n_cuts + team.size() - 1) / team.size() | 1;
+        const int first = least(team.rank() * run, n_cuts), last = least(first + run, n_cuts);
+        i64 own = 0, total = sum_at(n_cuts);
+        const i64 skipped = is_last_left ? 0 : total;
+        for (int i = first; i < last; ++i) own += sum_at(i);
+        i64 left = team.scan(own, total) - own - skipped;
+        for (int i = first; i < last; ++i)
+            add_plane(fit.rule, work, plane, sign, i, left += sum_at(i), total);
+        return total;
     }
 };
 
-struct Found {
-    double gain;
-    int place;
-    bool missing_left;
-};
-
-// Afterwards `work.left_weight` rises at each occupied group, from `carried`.
+// Give the offer the gain, the side of missing values and the values of the best cut, and return
+// its place. Afterwards `work.left_weight` rises at each occupied group, from `carried`.
 template <class Team, class Source>
-__device__ Found scan_in_order(const Scanner<Team, Source>& scanner, i64& carried) {
-    const Rule& rule = scanner.fit.rule;
-    const int count = scanner.source.count;
-    Found best = {NO_GAIN, 0, false};
+__device__ int scan_in_order(const Scanner<Team, Source>& scanner, Offer& offer, i64& carried) {
+    const int count = scanner.source.count, sign = sign_of(scanner.fit, offer.column);
+    int place = 0;
+    offer.gain = NO_GAIN;
     for (int side = 0; side < 2; ++side) {
         Totals totals;
         i64 missing_weight = 0;
-        scanner.for_sums([&](const Plane& plane, i64 total) {
-            const i64 missing = scanner.work.sums[count];
-            if (plane.word == WEIGHT) missing_weight += missing;
-            totals.add(rule, plane, total);
-            scanner.add_in_order(plane, total, count, side * missing,
-                                 [&](int i) { return scanner.work.sums[i]; });
+        scanner.for_sums([&](const Plane& plane) {
+            const auto sum_at = [&](int i) { return scanner.work.sums[i]; };
+            if (plane.word == WEIGHT) missing_weight += sum_at(count);
+            totals.add(scanner.fit.rule, plane, scanner.add_in_order(plane, sign, count, side, sum_at));
         });
         carried = side * missing_weight;
-        const Choice choice =
-            best_cut(scanner.team, scanner.fit, scanner.node, scanner.work, totals, count, carried);
-        const double gain = choice.gain(rule, totals);
-        if (missing_weight == 0) return {gain, choice.place, choice.is_left_heavier};
-        if (gain > best.gain || (gain == best.gain && choice.place < best.place))
-            best = {gain, choice.place, side == 1};
+        const Judge judge(scanner.fit, scanner.node, totals);
+        const Choice choice = best_cut(scanner.team, judge, scanner.work, sign, count, carried);
+        const double gain = judge.gain(choice.score);
+        if (gain > offer.gain || (gain == offer.gain && choice.place < place)) {
+            offer.gain = gain, place = choice.place;
+            offer.missing_left =
+                missing_weight ? side : choice.left_weight > totals.weight - choice.left_weight;
+            judge.set_values(choice.left_weight, choice.left_amount, offer);
+        }
+        if (missing_weight == 0) break;
     }
-    return best;
+    return place;
 }
 
 // Whether an offer displaces another.
-__device__ bool is_better(const Offer& offer, const Offer& other) {
+template <class Bid>
+__device__ bool is_better(const Bid& offer, const Bid& other) {
     if (offer.merit < 0 || other.merit < 0) return offer.merit >= 0;
     if (offer.lateness != other.lateness) return offer.lateness < other.lateness;
     return offer.merit > other.merit ||
            (offer.merit == other.merit && offer.precedence < other.precedence);
+}
+
+// The lane with the best of a warp's offers, or -1. Of equal ones, the lowest `rank` wins.
+template <class Bid>
+__device__ int leading_lane(const Bid& bid, int rank = 0) {
+    const Warp warp;
+    const int lateness = warp.reduce(bid.merit < 0 ? MOST_INT : bid.lateness, Least());
+    if (lateness == MOST_INT) return -1;
+    const bool is_early = bid.merit >= 0 && bid.lateness == lateness;
+    const bool is_best = warp.reduce(is_early ? bid.merit : NO_GAIN, Most()) == bid.merit && is_early;
+    const i64 order = ((i64)bid.precedence << 16 | rank) * WARP + warp.rank();
+    return warp.reduce(is_best ? order : MISSING_KEY, Least()) % WARP;
 }
 
 __device__ Offer no_offer() { return {NO_GAIN, NO_GAIN, 0, not_a_number()}; }

@@ -1,106 +1,143 @@
 // Stored histograms, for the largest nodes.
 
-// Call `visit` on each plane of a node's entries `start` to `stop`, weights first.
-template <class Visit>
-__device__ void for_planes(const Fit& fit, const Node& node, int start, int stop, Visit visit) {
-    const int n_classes = fit.rule.n_classes;
-    Plane plane = {start, start, WEIGHT, 0};
-    while (true) {  // one call of `visit`, so that it is inlined once
-        if (plane.word == WEIGHT && plane.stop < stop) {
-            const int first = plane.stop, end = class_end(fit.entries, node, first, stop);
-            plane = {first, end, WEIGHT, label_of(fit.entries, node, first)};
-        } else if (plane.word == WEIGHT && !n_classes) {
-            plane = {start, stop, AMOUNT, 1};
-        } else if (plane.word != COUNT && fit.rule.counts_rows) {
-            plane = {start, stop, COUNT, n_classes ? n_classes : 2};
-        } else {
-            return;
-        }
-        visit(plane);
-    }
-}
-
 __device__ Span<i64> stored_histogram(const Histograms& store, i64 slot) {
     const i64 size = store.n_planes * store.plane_size;
-    return store.cells.part(slot * size, size);
+    return store.cells.part(most<i64>(slot, 0) * size, slot == NO_SLOT ? 0 : size);
 }
 
-__device__ bool needs_building(const Frontier& frontier, const Building& building, int node) {
-    return !building.is_built[node] || frontier.states[node].is_rescaled;
-}
-
-// Grid: (nodes, parts of a histogram).
-extern "C" __global__ void clear_histograms(ARGUMENT Frontier frontier, ARGUMENT Histograms store,
-                                            ARGUMENT Building building) {
-    if (!needs_building(frontier, building, blockIdx.x)) return;
-    const Span<i64> cells = stored_histogram(store, building.slots[blockIdx.x]);
+// Grid: (large nodes, parts of a histogram).
+extern "C" __global__ void clear_rescaled(ARGUMENT Frontier frontier, ARGUMENT Search search,
+                                          ARGUMENT Histograms store) {
+    if (!search.states[blockIdx.x].is_rescaled) return;
+    const Span<i64> cells = stored_histogram(store, frontier.large[blockIdx.x].slot);
     for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < cells.size; i += gridDim.y * blockDim.x)
         cells[i] = 0;
 }
 
-// Grid: (nodes, parts of a histogram). What remains of each parent's is the other child's.
-extern "C" __global__ void subtract_histograms(ARGUMENT Histograms store,
-                                               ARGUMENT Building building) {
-    const Span<i64> cells = stored_histogram(store, building.slots[blockIdx.x]);
-    const Span<i64> parent = stored_histogram(store, building.parent_slots[blockIdx.x]);
-    for (i64 i = blockIdx.y * blockDim.x + threadIdx.x; i < cells.size; i += gridDim.y * blockDim.x)
-        parent[i] -= cells[i];
-}
+struct alignas(16) Staged {
+    i64 weight, amount;
+};
 
-// Grid: (tiles, groups of columns). A block sums each plane in shared memory and merges it once.
-// A warp takes a row and its lanes the columns, so loads are contiguous and atomics never collide
-// within a warp. Counts take one word a cell; other sums take two.
-extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS)
-    build_histograms(ARGUMENT Fit fit, ARGUMENT Frontier frontier, ARGUMENT Histograms store,
-                     ARGUMENT Building building) {
-    __shared__ unsigned tile_words[HISTOGRAM_WORDS];
-    __shared__ int rows[HISTOGRAM_THREADS];
-    __shared__ i64 amounts[HISTOGRAM_THREADS];
-    const Tile tile = node_tile(frontier, blockIdx.x);
-    if (!needs_building(frontier, building, tile.owner)) return;
-    const Node node = frontier.nodes[tile.owner];
-    const Span<unsigned> words = {tile_words, HISTOGRAM_WORDS};
-    const Span<i64> histogram = stored_histogram(store, building.slots[tile.owner]);
-    const int lane = Warp().rank();
+// A block's sums for one group of columns, in shared memory: a class's plane, or all of a
+// regression's. A lane keeps to one column, which at a pitch of 32 has a bank to itself. Each sum
+// is a plane of low words, and one of high words if it can pass 32 bits.
+struct Tray {
+    const Fit& fit;
+    const Histograms& store;
+    Group group;
+    Span<unsigned> words;
 
-    for (int group = blockIdx.y; group + 1 < store.group_starts.size; group += gridDim.y) {
-        const int first = store.group_starts[group], last = store.group_starts[group + 1];
-        const int base = store.places[store.placed[first]];
-        const int end =
-            last < store.placed.size ? store.places[store.placed[last]] : store.plane_size;
-        const int n_cells = end - base, column = store.placed[least(first + lane, last - 1)];
-        const int place = store.places[column] - base;
+    __device__ int n_cells() const { return group.height * group.pitch; }
+    __device__ int amounts() const { return (1 + fit.rule.has_fractions) * n_cells(); }
+    __device__ int counts() const { return amounts() + 2 * n_cells(); }
 
-        for_planes(fit, node, tile.start, tile.stop, [&](const Plane& plane) {
-            const bool is_count =
-                plane.word == COUNT || (plane.word == WEIGHT && !fit.entries.weights.size);
-            for (int i = threadIdx.x; i < (is_count ? 1 : 2) * n_cells; i += blockDim.x)
-                words[i] = 0;
-            for (int start = plane.start; start < plane.stop; start += blockDim.x) {
-                const int count = least<int>(blockDim.x, plane.stop - start);
-                if ((int)threadIdx.x < count) {
-                    rows[threadIdx.x] = row_of(fit.entries, node, start + threadIdx.x);
-                    amounts[threadIdx.x] = entry_word(fit, node, plane.word, start + threadIdx.x);
-                }
+    __device__ void add(int cell, bool is_counting, const Staged& staged) const {
+        const Rule& rule = fit.rule;
+        if (is_counting && rule.n_classes) {
+            atomicAdd(&words[cell], 1u);
+            return;
+        }
+        const Staged own = staged;
+        if (rule.has_fractions)
+            add_with_carry(&words[cell], &words[n_cells() + cell], own.weight);
+        else
+            atomicAdd(&words[cell], (unsigned)own.weight);
+        if (rule.n_classes) return;
+        add_with_carry(&words[amounts() + cell], &words[amounts() + n_cells() + cell], own.amount);
+        if (rule.counts_rows) atomicAdd(&words[counts() + cell], 1u);
+    }
+
+    // Each warp stages 32 entries, and then takes as many at a time as it has lanes for.
+    __device__ void fill(const Node& node, const Plane& plane, Span<Staged> staged,
+                         Span<int> rows) const {
+        constexpr int BATCH = 8;
+        const int lane = Warp().rank(), own = lane % group.count, n_abreast = WARP / group.count;
+        const int first_staged = lane < n_abreast * group.count ? lane / group.count : WARP;
+        const Codes codes(fit.bins, store.placed[group.first + own]);
+        const bool is_counting = is_count(fit.rule, plane.word);
+        for (int start = plane.start + threadIdx.x - lane; start < plane.stop; start += blockDim.x) {
+            const int count = least(WARP, plane.stop - start), i = start + least(lane, count - 1);
+            rows[lane] = row_of(fit.entries, node, i);
+            staged[lane] = {entry_word(fit, node, plane.word, i),
+                            fit.rule.n_classes ? 0 : entry_word(fit, node, AMOUNT, i)};
+            __syncwarp();
+            for (int first = first_staged; first < count; first += BATCH * n_abreast) {
+                int found[BATCH];
+#pragma unroll
+                for (int k = 0; k < BATCH; ++k)
+                    found[k] = codes(rows[least(first + k * n_abreast, WARP - 1)]);
+#pragma unroll
+                for (int k = 0; k < BATCH; ++k)
+                    if (first + k * n_abreast < count)
+                        add(found[k] * group.pitch + own, is_counting, staged[first + k * n_abreast]);
+            }
+            __syncwarp();
+        }
+    }
+
+    __device__ i64 take(int cell, bool is_wide) const {
+        const u64 low = words[cell], high = is_wide ? words[n_cells() + cell] : 0;
+        words[cell] = 0;
+        if (is_wide) words[n_cells() + cell] = 0;
+        return high << 32 | low;
+    }
+
+    // Four neighbouring threads take four bins of one column, which share a sector.
+    __device__ void empty(int slot, Span<i64> own, Span<i64> parent) const {
+        const Rule& rule = fit.rule;
+        for (int i = threadIdx.x; i < (group.height + 3) / 4 * 4 * group.count; i += blockDim.x) {
+            const int bin = i / (4 * group.count) * 4 + i % 4, column = i / 4 % group.count;
+            if (bin >= group.height) continue;
+            const int cell = bin * group.pitch + column;
+            const i64 place = store.places[store.placed[group.first + column]] + bin;
+            const auto merge = [&](int plane, i64 sum) {
+                if (sum && own.size) add_to_global(own[plane * store.plane_size + place], sum);
+                if (sum && parent.size) add_to_global(parent[plane * store.plane_size + place], -sum);
+            };
+            merge(slot, take(cell, rule.has_fractions));
+            if (rule.n_classes) continue;
+            merge(1, take(amounts() + cell, true));
+            if (rule.counts_rows) merge(2, take(counts() + cell, false));
+        }
+    }
+};
+
+// Grid: (equal shares of the claims' tiles, groups of columns). The claims are the round's builds
+// or, given `is_again`, the large nodes, of which only the rescaled ones are summed.
+extern "C" __global__ void __launch_bounds__(1024, 1)
+    build_histograms(ARGUMENT Fit fit, ARGUMENT Table table, ARGUMENT Frontier frontier,
+                     ARGUMENT Search search, ARGUMENT Round round, ARGUMENT Histograms store,
+                     i64 is_again) {
+    const Span<Claim> claims =
+        is_again ? frontier.large.part(0, round.n_large) : frontier.builds.part(0, round.n_builds);
+    const i64 n_tiles = is_again ? round.n_tiles : round.n_build_tiles;
+    const int from = n_tiles * blockIdx.x / gridDim.x, to = n_tiles * (blockIdx.x + 1) / gridDim.x;
+    const int n_staged = blockDim.x * STAGED_BYTES / 4, first_lane = threadIdx.x / WARP * WARP;
+    const Span<unsigned> memory = {reinterpret_cast<unsigned*>(dynamic_shared),
+                                   n_staged + store.shared_words};
+    const Span<unsigned> words = memory.part(n_staged, store.shared_words);
+    for (int i = threadIdx.x; i < words.size; i += blockDim.x) words[i] = 0;
+    __syncthreads();
+
+    int owner = find_owner(claims.size, from, [&](int i) { return claims[i].first_tile; });
+    for (; owner < claims.size && claims[owner].first_tile < to; ++owner) {
+        if (is_again && !search.states[owner].is_rescaled) continue;
+        const Claim claim = claims[owner];
+        const Node node = table.nodes[claim.node];
+        const int start = Tile(most(from - claim.first_tile, 0), frontier.tile_rows, node.n_rows).start;
+        const int stop = Tile(to - claim.first_tile, frontier.tile_rows, node.n_rows).start;
+        if (start == stop) continue;
+        for_planes(fit, node, start, stop, [&](const Plane& plane) {
+            if (!fit.rule.n_classes && plane.word != WEIGHT) return;
+            for (int group = blockIdx.y; group < store.groups.size; group += gridDim.y) {
+                const Tray tray = {fit, store, store.groups[group], words};
+                tray.fill(node, plane, memory.as<Staged>().part(first_lane, WARP),
+                          memory.as<int>().part(4 * blockDim.x + first_lane, WARP));
                 __syncthreads();
-                if (first + lane < last) {
-#pragma unroll 4
-                    for (int i = threadIdx.x / WARP; i < count; i += blockDim.x / WARP) {
-                        const int cell = place + read_code(fit.bins, rows[i], column);
-                        if (is_count)
-                            atomicAdd(&words[cell], 1u);
-                        else
-                            add_with_carry(&words[cell], &words[n_cells + cell], amounts[i]);
-                    }
-                }
+                tray.empty(plane.slot, stored_histogram(store, claim.slot),
+                           stored_histogram(store, claim.parent_slot));
                 __syncthreads();
             }
-            for (int i = threadIdx.x; i < n_cells; i += blockDim.x) {
-                const u64 high = is_count ? 0 : words[n_cells + i];
-                add_to_global(histogram[plane.slot * store.plane_size + base + i],
-                              high << 32 | words[i]);
-            }
-            __syncthreads();
         });
     }
 }

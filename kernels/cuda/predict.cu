@@ -30,13 +30,13 @@ extern "C" __global__ void route_rows(ARGUMENT Router router, ARGUMENT Answers a
 // A thread for each row, which takes the trees in order.
 extern "C" __global__ void poll_trees(ARGUMENT Router router, ARGUMENT Ballots ballots,
                                       ARGUMENT Poll poll, ARGUMENT Journey journey) {
-    const i64 row = thread_number(), width = poll.sums.size / journey.n_rows;
+    const i64 row = thread_number();
     if (row >= journey.n_rows) return;
     for (int tree = 0; tree < router.roots.size; ++tree) {
         if (poll.bags.bounds.size && count_copies(poll.bags, tree, row)) continue;
         const i64 leaf = find_leaf(router, journey, tree, row);
-        poll.n_voters[row] += 1;
+        if (poll.bags.bounds.size) poll.n_voters[row] += 1;
         for (i64 j = ballots.starts[leaf]; j < ballots.starts[leaf + 1]; ++j)
-            poll.sums[row * width + ballots.places[j]] += ballots.amounts[j];
+            poll.sums[row * poll.row_stride + ballots.places[j] * poll.place_stride] += ballots.amounts[j];
     }
 }

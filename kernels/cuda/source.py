@@ -20,6 +20,7 @@ _FILES = [
     "bags",
     "binning",
     "entries",
+    "elementary",
     "criteria",
     "histogram",
     "groups",
@@ -28,7 +29,14 @@ _FILES = [
     "ranking",
     "refine",
     "partition",
-    "nodes",
+    "frontier",
+    "large",
+    "jobs",
+    "middle",
+    "small",
+    "readout",
+    "losses",
+    "leaves",
     "predict",
 ]
 

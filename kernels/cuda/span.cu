@@ -3,8 +3,9 @@
 typedef long long i64;
 typedef unsigned long long u64;
 
-#ifndef CHECK_INDEX  // the host emulation checks every index
+#ifndef CHECK_INDEX  // the host emulation checks every index, and has its own shared memory
 #define CHECK_INDEX(index, size)
+extern __shared__ __align__(16) i64 dynamic_shared[];
 #endif
 
 template <class T>

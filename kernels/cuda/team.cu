@@ -1,7 +1,8 @@
-// Threads that work on one thing together: a warp, or a whole block.
+// Threads that work on one thing together: one alone, a warp, or a whole block.
 // Every member must make the same calls. All get the same result.
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
+constexpr int MOST_INT = 0x7fffffff;
 
 template <class T>
 __device__ T least(T a, T b) {
@@ -34,14 +35,25 @@ struct Most {
 __device__ i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ i64 warp_number() { return thread_number() / WARP; }
 
+struct Solo {
+    __device__ int rank() const { return 0; }
+    __device__ int size() const { return 1; }
+
+    template <class T, class Op>
+    __device__ T reduce(T value, Op) const {
+        return value;
+    }
+};
+
 struct Warp {
     __device__ int rank() const { return threadIdx.x % WARP; }
     __device__ int size() const { return WARP; }
     __device__ void sync() const { __syncwarp(); }
 
+    // Within each run of `width` lanes.
     template <class T, class Op>
-    __device__ T reduce(T value, Op op) const {
-        for (int step = WARP / 2; step; step /= 2)
+    __device__ T reduce(T value, Op op, int width = WARP) const {
+        for (int step = width / 2; step; step /= 2)
             value = op(value, __shfl_xor_sync(ALL_LANES, value, step));
         return value;
     }
@@ -62,6 +74,15 @@ struct Warp {
         const unsigned flags = __ballot_sync(ALL_LANES, flag);
         count = __popc(flags);
         return __popc(flags & ((1u << rank()) - 1));
+    }
+
+    // A place for each lane that has the flag, from one atomic add for them all.
+    template <class T>
+    __device__ T take_place(bool flag, T* taken) const {
+        int count;
+        const int before = count_before(flag, count);
+        const T first = count && rank() == 0 ? atomicAdd(taken, (T)count) : 0;
+        return __shfl_sync(ALL_LANES, first, 0) + before;
     }
 };
 
@@ -113,8 +134,10 @@ __device__ void add_to_cell(i64& cell, i64 amount) {
     add_with_carry(words, words + 1, amount);
 }
 
+__device__ u64* as_unsigned(i64& cell) { return reinterpret_cast<u64*>(&cell); }
+
 __device__ void add_to_global(i64& cell, i64 amount) {
-    if (amount) atomicAdd(reinterpret_cast<u64*>(&cell), (u64)amount);
+    if (amount) atomicAdd(as_unsigned(cell), (u64)amount);
 }
 
 // Sort (key, tag) pairs. In this form of the bitonic network every comparison is ascending, so
@@ -124,9 +147,11 @@ __device__ void sort_pairs(Team team, Span<i64> keys, Span<int> tags, int count)
     team.sync();
     for (i64 run = 2; run / 2 < count; run *= 2) {
         for (int step = run / 2; step; step /= 2) {
-            for (int i = team.rank(); i < count; i += team.size()) {
+            for (int pair = team.rank();; pair += team.size()) {
+                const int i = 2 * pair - (pair & (step - 1));
                 const int other = step == run / 2 ? i ^ (int)(run - 1) : i ^ step;
-                if (other < i || other >= count) continue;
+                if (i >= count) break;
+                if (other >= count) continue;
                 const i64 key = keys[i], other_key = keys[other];
                 const int tag = tags[i], other_tag = tags[other];
                 if (other_key < key || (other_key == key && other_tag < tag)) {
@@ -139,21 +164,19 @@ __device__ void sort_pairs(Team team, Span<i64> keys, Span<int> tags, int count)
     }
 }
 
-// A run of one owner's entries. `owner` is -1 past the last tile.
-struct Tile {
-    int owner, start, stop;
-};
-
-template <class RowsOf>
-__device__ Tile find_tile(const Tiles& tiles, i64 number, RowsOf rows_of) {
-    if (number >= tiles.starts[tiles.starts.size - 1]) return {-1, 0, 0};
+// The last of `count` things whose `start_of` is at most `number`.
+template <class StartOf>
+__device__ int find_owner(int count, i64 number, StartOf start_of) {
     int owner = 0;
-    for (int span = tiles.starts.size - 1; span > 1; span -= span / 2)
-        if (tiles.starts[owner + span / 2] <= number) owner += span / 2;
-    const i64 start = (number - tiles.starts[owner]) * tiles.size;
-    return {owner, (int)start, (int)least<i64>(start + tiles.size, rows_of(owner))};
+    for (int span = count; span > 1; span -= span / 2)
+        if (start_of(owner + span / 2) <= number) owner += span / 2;
+    return owner;
 }
 
-__device__ Tile node_tile(const Frontier& frontier, i64 number) {
-    return find_tile(frontier.tiles, number, [&](int i) { return frontier.nodes[i].n_rows; });
-}
+// A run of one node's entries.
+struct Tile {
+    int start, stop;
+
+    __device__ Tile(i64 number, i64 size, int n_rows)
+        : start(least<i64>(number * size, n_rows)), stop(least<i64>(start + size, n_rows)) {}
+};

@@ -1,6 +1,6 @@
 """An array type as strict as CuPy's. It has only what CuPy has, and only what gputree uses."""
 
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -10,22 +10,24 @@ from tests.emulation import memory
 # Each with the keywords that CuPy's own takes.
 FUNCTIONS = {
     "argmax": ("axis",),
-    "argsort": (),
-    "bincount": ("minlength",),
+    "argsort": ("kind",),
+    "bincount": ("minlength", "weights"),
     "count_nonzero": (),
     "cumsum": (),
     "flatnonzero": (),
-    "lexsort": (),
+    "searchsorted": (),
     "stack": ("axis",),
-    "tile": (),
     "unique": ("return_inverse",),
     "where": (),
 }
-METHODS = {"all", "any", "fill", "max", "min", "reshape", "sum", "take", "view"}
+METHODS = {"all", "any", "clip", "copy", "fill", "max", "min", "reshape", "sum", "take", "view"}
 
 
 class Device:
     compute_capability = "90"
+    attributes = MappingProxyType(
+        {"MultiProcessorCount": 1, "MaxSharedMemoryPerBlockOptin": 64 << 10}
+    )
 
     def __init__(self, device=None):
         self.id = device or 0
@@ -71,7 +73,9 @@ def operand(value):
 def call(name, *args, **kwargs):
     if name not in FUNCTIONS or not set(kwargs) <= set(FUNCTIONS[name]):
         raise TypeError(f"Check that CuPy has {name}({list(kwargs)}), then list it in FUNCTIONS")
-    return on_device(getattr(np, name)(*operand(args), **kwargs))
+    return on_device(
+        getattr(np, name)(*operand(args), **{k: operand(v) for k, v in kwargs.items()})
+    )
 
 
 def asarray(given):
@@ -102,6 +106,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __getattr__(self, name):
         if name in {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}:
             return getattr(self._values, name)
+        if name == "T":
+            return on_device(self._values.T)
         if name not in METHODS:
             raise AttributeError(name)
         method = getattr(self._values, name)

@@ -19,7 +19,7 @@
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __shared__ static __attribute__((section("shared_memory"), aligned(8)))
+#define __shared__ static __attribute__((section("shared_memory"), aligned(16)))
 #define CHECK_INDEX(index, size) host::check_index(index, size)
 
 struct Index {
@@ -27,6 +27,8 @@ struct Index {
 };
 static Index threadIdx, blockIdx, blockDim, gridDim;
 extern char __start_shared_memory[], __stop_shared_memory[];
+
+alignas(16) static long long dynamic_shared[1 << 15];
 
 namespace host {
 
@@ -89,7 +91,8 @@ static Wait run_warp(unsigned first) {
     return wait;
 }
 
-static void run_block() {
+static void run_block(unsigned n_dynamic_bytes) {
+    memset(dynamic_shared, 0xA5, n_dynamic_bytes + 64);
     memset(__start_shared_memory, 0xA5, __stop_shared_memory - __start_shared_memory);
     const unsigned n_warps = blockDim.x / 32;
     for (unsigned thread = 0; thread < blockDim.x; ++thread) fibers[thread].exchanges = 0;
@@ -100,6 +103,8 @@ static void run_block() {
             n_waiting += run_warp(32 * (is_backward ? n_warps - 1 - warp : warp)) == FOR_BLOCK;
         if (n_waiting % n_warps && !fault) fault = "a warp left while others waited at a barrier";
     }
+    for (unsigned byte = n_dynamic_bytes; byte < n_dynamic_bytes + 64; ++byte)
+        if (((unsigned char*)dynamic_shared)[byte] != 0xA5) fault = "shared memory was overrun";
 }
 
 template <class... Parameters, size_t... I>
@@ -118,7 +123,7 @@ const char* launch(void (*kernel)(Parameters...), const unsigned* shape, void** 
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
         for (unsigned x = 0; x < gridDim.x && !fault; ++x) {
             blockIdx.x = is_backward ? gridDim.x - 1 - x : x;
-            run_block();
+            run_block(shape[3]);
         }
     if (fault)
         for (Fiber& fiber : fibers) fiber.exists = false;
@@ -168,6 +173,13 @@ inline unsigned __ballot_sync(unsigned mask, bool flag) {
     return bits;
 }
 
+inline unsigned __match_any_sync(unsigned mask, unsigned value) {
+    const unsigned long long* values = host::exchange(mask, value);
+    unsigned bits = 0;
+    for (int lane = 0; lane < 32; ++lane) bits |= unsigned(values[lane] == value) << lane;
+    return bits;
+}
+
 template <class T>
 T atomicAdd(T* cell, T amount) {
     return std::exchange(*cell, *cell + amount);
@@ -177,6 +189,8 @@ T atomicMax(T* cell, T value) {
     return std::exchange(*cell, value > *cell ? value : *cell);
 }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline float __uint_as_float(unsigned bits) { return host::bits_as<float>(bits); }
 inline int __clzll(long long bits) { return bits ? __builtin_clzll(bits) : 64; }
 inline long long __double_as_longlong(double value) { return host::bits_as<long long>(value); }
 inline double __longlong_as_double(long long bits) { return host::bits_as<double>(bits); }

@@ -49,6 +49,14 @@ def _build(code):
     return ctypes.CDLL(str(library))
 
 
+@cache
+def _parameters(code):
+    macro = re.search(r"#define ROUND_ARGUMENTS((?:.*\\\n)+.*)", code)
+    common = macro[1].replace("\\", "") if macro else ""
+    found = SIGNATURE.findall(code)
+    return {name: text.replace("ROUND_ARGUMENTS", common).split(",") for name, text in found}
+
+
 def _check_spans(record):
     for name in record.dtype.names:
         if record.dtype[name] == SPAN:
@@ -73,12 +81,16 @@ def _argument(declaration, given):
 
 
 class RawKernel:
+    max_dynamic_shared_size_bytes = 48 << 10
+
     def __init__(self, code, name):
         self._name, self._run = name, getattr(_build(code), f"launch_{name}")
         self._run.restype = ctypes.c_char_p
-        self._parameters = dict(SIGNATURE.findall(code))[name].split(",")
+        self._parameters = _parameters(code)[name]
 
-    def __call__(self, grid, block, args):
+    def __call__(self, grid, block, args, shared_mem=0):
+        assert type(shared_mem) is int
+        assert shared_mem <= self.max_dynamic_shared_size_bytes
         (threads,), (x, y) = block, (*grid, 1)[:2]
         assert all(type(size) is int for size in (x, y, threads))
         assert min(x, y, threads) > 0
@@ -87,7 +99,7 @@ class RawKernel:
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         with _one_at_a_time:
             launches[self._name] += 1
-            fault = self._run((ctypes.c_uint * 3)(x, y, max(threads, 32)), pointers)
+            fault = self._run((ctypes.c_uint * 4)(x, y, max(threads, 32), shared_mem), pointers)
         if fault:
             raise memory.CUDARuntimeError(f"{self._name}: {fault.decode()}")
 

@@ -30,15 +30,14 @@ def _pin(ptr, size, flags):
 
 
 asarray, empty = arrays.asarray, arrays.empty
-argsort, cumsum, flatnonzero, lexsort, unique = (
-    partial(arrays.call, name) for name in ("argsort", "cumsum", "flatnonzero", "lexsort", "unique")
+argsort, cumsum, flatnonzero, searchsorted = (
+    partial(arrays.call, name) for name in ("argsort", "cumsum", "flatnonzero", "searchsorted")
 )
-tile = partial(arrays.call, "tile")
 RawKernel, RawModule = kernels.RawKernel, kernels.RawModule
 
 
-def arange(stop):
-    return asarray(np.arange(stop))
+def arange(stop, dtype=None):
+    return asarray(np.arange(stop, dtype=dtype))
 
 
 def zeros(shape, dtype):

@@ -1,21 +1,23 @@
 """The backend protocol on the CPU."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.columns import column_table, read_on_host
+from gputree.backends.columns import column_table, read_sorted_on_host
+from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.cpu.stand import CpuStand
-from gputree.backends.cpu.tasks import Room, Runner
-from gputree.backends.protocol import Edges, Findings, Grow
+from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Scorer
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
-from gputree.data.features import Block
+from gputree.data.features import Block, Features
 from gputree.data.problem import Problem
 from gputree.data.weights import weight_totals
 from gputree.kernels.cpu.bags import draw_bag
 from gputree.kernels.cpu.binning import AHEAD, TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
-from gputree.kernels.layout import ROOT, Bags, Bins, Entries, Fit, Rule, Survey
+from gputree.kernels.layout import ROOT, SQUARED_ERROR, Bins, Entries, Fit, Rule, Survey
 from gputree.model.tree import Tree
 
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
@@ -32,16 +34,22 @@ class CpuBackend:
         self._columns = column_table(self._blocks)
         weights = problem.weights.values
         self._weights = np.empty(0) if weights is None else to_host(weights)
-        self._codes = np.empty(0, np.uint8)
+        self._codes = self._by_column = np.empty(0, np.uint8)
+        self._scorer: CpuScorer | None = None
+        self._source: Entries | None = None
+        self._stands: dict[int | None, CpuStand] = {}
 
-    def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
-        return read_on_host(self._columns[columns], rows)
+    def read_sorted(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[Any]:
+        return read_sorted_on_host(self._columns[columns], rows)
 
     def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
         n_rows, n_columns = self._problem.features.n_rows, len(self._columns)
         if len(self._codes) != n_rows * n_columns * edges.code_size:
             self._codes = np.empty(n_rows * n_columns * edges.code_size, np.uint8)
-        self._bins = Bins(columns=self._columns, codes=self._codes, **edges._asdict())
+            self._by_column = np.empty(n_columns * edges.column_size, np.uint8)
+        self._bins = Bins(
+            self._columns, codes=self._codes, codes_by_column=self._by_column, **edges._asdict()
+        )
         findings = Findings.blank(edges)
         survey = Survey(columns, self._weights, *findings)
 
@@ -53,68 +61,69 @@ class CpuBackend:
         self._threads.map(bin_span, spans(0, n_rows, min(share, _VALUES_PER_TASK // len(columns))))
         return findings
 
-    def plant(self, rule: Rule, bags: Bags, most_together: int, grow: Grow) -> list[Tree]:
-        n_trees, rooms = len(bags.keys), [Room(self._blocks) for _ in range(self._threads.count)]
-        if n_trees == 1:
-            stand = self._stand(rule, bags, 0, self._all_entries(rule), self._threads, rooms)
-            rooms = []
-            self.close()  # the stand now holds the last references, and lets go early
-            return grow(stand)
-        source, threads = self._all_entries(rule), self._threads
-        if n_trees < threads.count:
-            return [
-                grow(self._stand(rule, bags, t, source, threads, rooms))[0] for t in range(n_trees)
-            ]
+    def score(self, marking: Marking, baseline: NDArray[np.float64], rule: Rule) -> Scorer:
+        features, n_words = Features(self._blocks), 1 + rule.has_weights
+        self._scorer = CpuScorer(features, marking, baseline, n_words, self._threads)
+        return self._scorer
 
-        def grow_alone(thread: int, tree: int) -> Tree:
-            return grow(self._stand(rule, bags, tree, source, threads.inline(), [rooms[thread]]))[0]
+    def plant(self, planting: Planting, grow: Grow) -> list[Tree]:
+        n_trees, threads = len(planting.bags.keys), self._threads
+        if self._source is None:
+            self._source = self._all_entries(planting.rule)
+        n_apart = n_trees - n_trees % threads.count if min(n_trees, threads.count) > 1 else 0
 
-        return threads.map(grow_alone, range(n_trees), is_long=True)
+        def grow_apart(thread: int, tree: int) -> Tree:
+            return grow(self._start(planting, tree, thread))[0]
+
+        trees = threads.map(grow_apart, range(n_apart), is_long=True)
+        return trees + [grow(self._start(planting, t, None))[0] for t in range(n_apart, n_trees)]
 
     def close(self) -> None:
         # An interrupted thread may still be binning the raw columns, which kernels know by address.
         for name in vars(self).keys() - {"_blocks"}:
             delattr(self, name)
 
-    def _new_entries(self, labels: NDArray[np.int32], has_weights: bool) -> Entries:
+    def _new_entries(self, rule: Rule, labels: NDArray[np.int32], has_weights: bool) -> Entries:
         n_entries = self._problem.weights.n_active
         return Entries(
             rows=np.empty(2 * n_entries + AHEAD, np.int32),
-            targets=np.empty(0 if len(labels) else 2 * n_entries),
-            weights=np.empty(2 * n_entries if has_weights else 0),
+            targets=np.empty(2 * n_entries if rule.criterion == SQUARED_ERROR else 0),
+            weights=np.empty(2 * n_entries if has_weights and not self._scorer else 0),
             labels=labels,
             marks=np.empty(n_entries, np.uint8),
+            slopes=self._scorer.slopes if self._scorer else np.empty(0, np.int64),
         )
 
     def _all_entries(self, rule: Rule) -> Entries:
         values = to_host(self._problem.target.values)
-        labels, targets = (
-            (values, np.empty(0)) if rule.n_classes else (np.empty(0, np.int32), values)
-        )
-        entries = self._new_entries(labels, not self._problem.weights.is_uniform)
+        labels = values if rule.n_classes else np.empty(0, np.int32)
+        entries = self._new_entries(rule, labels, not self._problem.weights.is_uniform)
+        targets = values if len(entries.targets) else np.empty(0)
         cursors = np.zeros(rule.n_classes + 1, np.int64)
         fill_entries(entries, Source(targets, self._weights, cursors), len(values))
         return entries
 
-    def _stand(
-        self,
-        rule: Rule,
-        bags: Bags,
-        tree: int,
-        source: Entries,
-        threads: Threads,
-        rooms: list[Room],
-    ) -> CpuStand:
-        entries, n_rows, weight = source, len(source.marks), self._problem.weights.total
-        if len(bags.bounds):
-            entries = self._new_entries(source.labels, has_weights=True)
-            n_rows = draw_bag(source, bags, tree, entries)
-            (weight,) = weight_totals(
-                entries.weights[None, :n_rows], rule.has_fractions, rule.row_bits
+    def _start(self, planting: Planting, tree: int, thread: int | None) -> CpuStand:
+        """A tree's stand: that of one thread, or that which all share."""
+        rule, bags, source = planting.rule, planting.bags, self._source
+        assert source is not None
+        if (stand := self._stands.get(thread)) is None:
+            is_only = len(bags.keys) == 1 and not (len(bags.bounds) or self._scorer)
+            entries = (
+                source if is_only else self._new_entries(rule, source.labels, rule.has_weights)
             )
-        elif len(bags.keys) > 1:
-            entries = self._new_entries(source.labels, len(source.weights) > 0)
+            fit = Fit(self._bins, entries, np.zeros(1, ROOT), rule, planting.signs)
+            threads = self._threads if thread is None else self._threads.inline()
+            stand = self._stands[thread] = CpuStand(fit, threads, self._blocks, self._scorer)
+        entries, n_rows, weight = stand.fit.entries, len(source.marks), self._problem.weights.total
+        if len(bags.bounds):
+            n_rows = draw_bag(source, bags, tree, entries)
+        elif entries is not source:
             for name in "rows", "targets", "weights":
                 getattr(entries, name)[:n_rows] = getattr(source, name)[:n_rows]
-        roots = np.array([(bags.keys[tree], weight, n_rows)], ROOT)
-        return CpuStand(Runner(Fit(self._bins, entries, roots, rule), threads, rooms))
+        if len(bags.bounds) and len(entries.weights):
+            bag = entries.weights[None, :n_rows]
+            (weight,) = weight_totals(bag, rule.has_fractions, rule.row_bits)
+        first_slope = tree * len(entries.slopes) // len(bags.keys)
+        stand.fit.roots[0] = bags.keys[tree], weight, n_rows, first_slope
+        return stand.start(planting, tree)

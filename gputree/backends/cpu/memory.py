@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gputree.backends.protocol import Records
+from gputree.kernels.cpu.crew import Store
+from gputree.kernels.cpu.growth import CLAIMED_NODES
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, PLANE, TILE_ENTRIES, TOTALS, Scratch, Visit
-from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Fit, plane_count
+from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Fit, Table, plane_count
 from gputree.kernels.struct import address_of
 
 _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
 _MOST_BLOCK_CELLS = 1 << 21  # where classes are so many that one column needs more
+_CACHED_CELLS = 1 << 16  # a histogram up to this size stays in a core's cache
+_MOST_STORED_CELLS = 1 << 23  # in one histogram; four such fit for each thread
 _CACHE_LINE = 64
 _HUGE_PAGES = 1 << 22  # bytes from which NumPy asks for them
 
@@ -37,12 +40,12 @@ def aligned_words(count: int) -> NDArray[np.int64]:
     return words[skip : skip + count]
 
 
-def new_visit(fit: Fit, node: Records | None = None) -> Visit:
+def new_visit(fit: Fit) -> Visit:
     """Room to search a node in."""
     binnings = fit.bins.binnings
     n_levels = int(binnings["n_bins"][binnings["is_categorical"] != 0].max(initial=0))
     return Visit(
-        node=np.zeros(1, NODE) if node is None else node.copy(),
+        node=np.zeros(1, NODE),
         totals=np.zeros(1, TOTALS),
         planes=np.empty(plane_count(fit.rule), PLANE),
         cut=np.zeros(1, CUT),
@@ -51,7 +54,31 @@ def new_visit(fit: Fit, node: Records | None = None) -> Visit:
     )
 
 
-def new_scratch(fit: Fit, cancelled: NDArray[np.uint8]) -> Scratch:
+def new_store(fit: Fit, n_threads: int, dealt_rows: int) -> Store:
+    """Room for the histograms that let a child's be found by subtraction."""
+    rule, n_rows, n_columns = fit.rule, len(fit.entries.marks), len(fit.bins.binnings)
+    size = plane_count(rule) * len(fit.bins.edges)
+    # Subtraction pays once a node's updates outweigh a few passes over its cells.
+    min_rows = int((0.25 if size <= _CACHED_CELLS else 5) * size / n_columns) + 16
+    if 2 * rule.max_features < n_columns or size > _MOST_STORED_CELLS:
+        min_rows = n_rows + 1
+    n_waiting = rule.max_leaves or (4 * n_rows // dealt_rows if dealt_rows else 0)
+    wanted = n_waiting + n_threads * (2 + (n_rows // min_rows).bit_length())
+    n_slots = min(wanted, 2 * (n_rows // min_rows), 4 * n_threads * _MOST_STORED_CELLS // size)
+    return Store(aligned_words(n_slots * size), size, min_rows)
+
+
+def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
+    """Room for any tree's nodes, and how many levels threads may list once they are told to stop."""
+    rule, n_rows = fit.rule, len(fit.entries.marks)
+    n_leaves = min(n_rows // rule.min_samples_leaf + 1, 1 << min(rule.max_depth, 31))
+    n_nodes = 2 * min(n_leaves, 2 * rule.max_leaves or n_leaves) + n_threads * CLAIMED_NODES + 1
+    spare = 2 * n_threads * most_levels
+    levels = unbacked(spare + n_rows if most_levels else 0, np.float64)
+    return Table(unbacked(n_nodes, NODE), levels, np.zeros(3, np.int64)), spare
+
+
+def new_scratch(fit: Fit, store: Store, cancelled: NDArray[np.uint8]) -> Scratch:
     """Room for any node. The system backs only the pages that are touched."""
     widest = int(fit.bins.binnings["n_bins"].max()) + 2 * LANES
     n_entries = (len(fit.entries.marks) + 2 * LANES) & -LANES
@@ -70,6 +97,11 @@ def new_scratch(fit: Fit, cancelled: NDArray[np.uint8]) -> Scratch:
         ("window_planes", plane_count(fit.rule)),
         ("drawn places block_columns block_offsets", BLOCK_COLUMNS),
         ("block", n_block),
+        ("partial", 3 * len(fit.bins.edges) if len(store.cells) else 0),
+        ("holdings", 3),
+        ("n_searched", 1),
+        ("free_slots", len(store.cells) // store.size),
+        ("waiting", max(fit.rule.max_leaves + 1, 64)),
     ]
     places, size = [], 0
     for names, count in lengths:
@@ -79,4 +111,5 @@ def new_scratch(fit: Fit, cancelled: NDArray[np.uint8]) -> Scratch:
             size += (count * item.itemsize // _CACHE_LINE + 1) * _CACHE_LINE
     memory = aligned_words(size // 8) if size < _HUGE_PAGES else unbacked(size, np.uint8)
     arrays = {name: np.frombuffer(memory, item, n, offset) for name, item, n, offset in places}
+    arrays["n_searched"][0] = 0
     return Scratch(cancelled=cancelled, **arrays)

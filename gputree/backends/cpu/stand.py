@@ -1,119 +1,152 @@
-"""One growing tree on the CPU: large nodes are shared by all threads, small ones dealt out."""
+"""One growing tree on the CPU: all threads share its large nodes, and small ones are dealt out."""
 
-from collections.abc import Iterable
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gputree.backends.cpu.large import LargeNodes
-from gputree.backends.cpu.memory import aligned_words, new_visit, unbacked
-from gputree.backends.cpu.tasks import Runner, Task
-from gputree.backends.protocol import Advance, Grown, Records
-from gputree.backends.threads import spans
-from gputree.kernels.cpu.nodes import Family, partition_nodes, tally_leaves
-from gputree.kernels.cpu.stages import FINISH_BATCH, SEARCH_BATCH
-from gputree.kernels.cpu.subtree import Batch
-from gputree.kernels.layout import NODE, TALLY, Leaves
-from gputree.model.tree import starts_of
+from gputree.backends.cpu.memory import new_scratch, new_store, new_table, new_visit, unbacked
+from gputree.backends.cpu.scoring import CpuScorer
+from gputree.backends.listing import read_shapes
+from gputree.backends.protocol import Advance, Grove, Planting, Records
+from gputree.backends.threads import Threads, spans
+from gputree.data.features import Block
+from gputree.kernels.cpu.crew import BOARD_WORDS, IS_OVER, Crew, Member
+from gputree.kernels.cpu.growth import SERVE, grow_subtree
+from gputree.kernels.cpu.leaves import add_steps, find_quantiles
+from gputree.kernels.cpu.readout import tally_leaves
+from gputree.kernels.layout import N_LEVELS, N_NODES, UNSEARCHED, Fit, Leaves, Table, Tallies
+from gputree.model.tree import label_type
 
-SMALL_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
-LEAST_SHARED_VALUES = 1 << 18  # a node of fewer is not worth sharing among threads
+DEALT_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
+PIECE_VALUES = 1 << 16  # fewer are not worth handing to another thread
 _SHORT_WORK = 1 << 27  # rows x levels x columns x classes
 
 
 class CpuStand:
-    """See `Stand`. It holds one tree."""
+    """See `Stand`. It holds one tree at a time, and keeps its memory for the next."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._fit, self._threads = runner, runner.fit, runner.threads
-        self.roots, n_rows = runner.fit.roots, len(runner.fit.entries.marks)
-        least = LEAST_SHARED_VALUES // len(runner.fit.bins.columns)
-        self._small_rows = min(max(self._threads.share(n_rows), least), SMALL_ROWS)
-        if self._threads.is_inline:  # each thread has a tree of its own
-            self._small_rows = n_rows
-        self._min_shared_rows = min(self._small_rows, least)
-        self._large = LargeNodes(runner, self._small_rows)
+    def __init__(
+        self, fit: Fit, threads: Threads, blocks: list[Block], scorer: CpuScorer | None
+    ) -> None:
+        self.fit, self._threads, self._scorer = fit, threads, scorer
+        # Kernels know the raw columns by address, and an interrupted thread may still be reading.
+        self._blocks = blocks
+        n_rows, n_columns, rule = len(fit.entries.marks), len(fit.bins.binnings), fit.rule
+        n_threads = threads.count if n_rows * n_columns >= PIECE_VALUES else 1
+        is_dealt = n_threads > 1 and not rule.max_leaves
+        self._dealt_rows = min(threads.share(n_rows), DEALT_ROWS) if is_dealt else 0
+        depth = min(rule.max_depth, rule.max_leaves or n_rows)
+        self._is_long = n_rows * depth * n_columns * max(rule.n_classes, 8) > _SHORT_WORK
 
-    def is_small(self, nodes: Records) -> NDArray[np.bool_]:
-        return nodes["n_rows"] <= self._small_rows
+        store, visit = new_store(fit, n_threads, self._dealt_rows), new_visit(fit)
+        self._table, self._spare_levels = new_table(fit, n_threads, len(visit.levels))
+        least_rows = max(PIECE_VALUES // n_columns, 1)
+        self._crew = Crew(n_threads, least_rows, np.zeros(BOARD_WORDS, np.int64), visit, store)
+        self._alone, self._members = [], []
+        for _ in range(n_threads):
+            own = new_visit(fit)
+            self._alone.append(Crew(1, least_rows, np.zeros(BOARD_WORDS, np.int64), own, store))
+            shared = replace(own, node=visit.node, totals=visit.totals, planes=visit.planes)
+            self._members.append(Member(new_scratch(fit, store, threads.cancelled), shared))
+        self._n_reported = 0
 
-    def search(self, nodes: Records) -> Iterable[Grown]:
-        is_shared = self._is_shared(nodes)
-        shared, dealt = np.flatnonzero(is_shared), np.flatnonzero(~is_shared)
-        for place, visit in zip(shared, self._large.search(nodes[shared]), strict=True):
-            levels = visit.levels[: visit.node["n_levels"][0]]
-            yield Grown(np.array([place]), visit.node, np.zeros(1, np.int64), levels)
-        groups = [dealt[start:stop] for start, stop in self._deal(nodes[dealt])]
-        yield from self._threads.map(partial(self._grow, nodes, None), groups, self._is_long(nodes))
-
-    def partition(self, parents: Records, children: Records) -> None:
-        is_shared = self._is_shared(parents)
-        self._large.partition(parents[is_shared], children[is_shared.repeat(2)])
-        family = Family(parents[~is_shared], children[:0])
-        self._threads.map(
-            lambda _, span: partition_nodes(self._fit.entries, family, *span),
-            self._deal(family.parents),
+    def start(self, planting: Planting, tree: int) -> "CpuStand":
+        """Begin a tree, once `fit` holds its entries and its root."""
+        self.trees = range(tree, tree + 1)
+        self._table.nodes[:1], self._table.counts[:] = (
+            planting.root_nodes(self.fit.roots),
+            (1, 0, 0),
         )
+        for member in self._members:
+            member.scratch.holdings[:] = 0
+        return self
 
-    def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
-        largest_first = list(np.argsort(-nodes["n_rows"])[:, None])
-        task = partial(self._grow, nodes, advance)
-        return self._threads.map(task, largest_first, self._is_long(nodes))
+    def grow(self, advance: Advance) -> None:
+        def report() -> None:
+            total = sum(int(member.scratch.n_searched[0]) for member in self._members)
+            advance(total - self._n_reported)
+            self._n_reported = total
 
-    def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        room = Leaves(leaves, starts, np.zeros(starts[-1], TALLY))
-        self._threads.map(lambda _, span: tally_leaves(self._fit, room, *span), self._deal(leaves))
-        return room.tallies
+        self._grow_together(report)
+        is_unfinished = self._dealt_rows > 0
+        while self._widen_levels() or is_unfinished:
+            if self.fit.rule.max_leaves:
+                self._grow_together(report)
+            else:
+                nodes = self._table.nodes[: self._table.counts[N_NODES]]
+                waiting = np.flatnonzero(nodes["column"] == UNSEARCHED)
+                largest_first = waiting[np.argsort(-nodes["n_rows"][waiting])].tolist()
+                self._threads.map(self._grow_alone, largest_first, self._is_long, report)
+            is_unfinished = False
+        report()
 
-    def close(self) -> None:
-        vars(self).clear()
+    def table(self) -> Table:
+        return self._table
 
-    def _is_shared(self, nodes: Records) -> NDArray[np.bool_]:
-        return nodes["n_rows"] > self._min_shared_rows
+    def read(self) -> Grove:
+        fields, n_splits, depths, leaves = read_shapes(self._table, 1)
+        n_classes, nothing = self.fit.rule.n_classes, np.empty(0)
+        starts, rows = np.arange(len(leaves) + 1), np.empty(len(leaves), np.int32)
+        tallies = Tallies(leaves, starts, rows, rows[:0], nothing, nothing, nothing)
+        if n_classes:
+            self._deal(len(leaves), lambda _, span: self._tally(tallies, span))
+            starts.cumsum(out=starts)
+        count, small = int(starts[-1]), label_type(n_classes)
+        means, variances = np.empty((2, 0 if n_classes else count))
+        labels = np.zeros(count, np.int32)
+        tallies = Tallies(leaves, starts, rows, labels, np.empty(count), means, variances)
+        self._deal(len(leaves), lambda _, span: self._tally(tallies, span))
+        fields |= {
+            "leaf_rows": rows,
+            "tally_counts": np.diff(starts).astype(small),
+            "tally_labels": labels.astype(small),
+            "tally_weights": tallies.weights,
+            "tally_means": means,
+            "tally_variances": variances,
+        }
+        return Grove(fields, n_splits, np.array([count]), depths)
 
-    def _is_long(self, nodes: Records) -> bool:
-        """Whether even a chain below these nodes might take a second."""
-        n_rows, n_classes = int(nodes["n_rows"].sum()), self._fit.rule.n_classes
-        depth = min(n_rows, self._fit.rule.max_depth)
-        return n_rows * depth * len(self._fit.bins.columns) * max(n_classes, 8) > _SHORT_WORK
+    def find_quantiles(self, leaves: Records) -> None:
+        assert self._scorer is not None
+        common = self.fit, self._scorer.scores, Leaves(leaves, self.trees.start)
+        self._deal(len(leaves), lambda t, s: find_quantiles(*common, self._members[t].scratch, *s))
 
-    def _deal(self, nodes: Records) -> list[tuple[int, int]]:
-        """Runs of nodes with about equal numbers of rows."""
-        ends = starts_of(nodes["n_rows"])
-        bounds = [stop for _, stop in spans(0, int(ends[-1]), self._small_rows)]
-        cuts = [0, *ends.searchsorted(bounds).tolist()]
-        return [(start, stop) for start, stop in pairwise(cuts) if start < stop]
+    def add_steps(self, leaves: Records) -> None:
+        assert self._scorer is not None
+        common = self.fit, self._scorer.scores, Leaves(leaves, self.trees.start)
+        self._scorer.share_rows(self._threads, lambda _, span: add_steps(*common, *span))
 
-    def _grow(
-        self, frontier: Records, advance: Advance | None, thread: int, places: NDArray[np.intp]
-    ) -> Grown:
-        """Search some small nodes and, given `advance` to tell of it, finish them."""
-        roots, visit, large = frontier[places], new_visit(self._fit), self._large
-        n_rows = int(roots["n_rows"].sum())
-        inherited = large.take_histogram(roots) if len(roots) == 1 else np.empty(0, np.int64)
-        room = self._runner.rooms[thread]
-        if room.histograms is None:
-            n_slots = (self._small_rows // large.min_stored_rows).bit_length()
-            room.histograms = aligned_words(n_slots * large.histogram_size)
-        nodes = unbacked(2 * n_rows if advance else len(roots), NODE)
-        nodes[: len(roots)] = roots
-        batch = Batch(
-            nodes=nodes,
-            level_starts=unbacked(len(nodes), np.int64),
-            levels=unbacked(2 * n_rows if len(visit.levels) else 0, np.float64),
-            counts=np.array([len(roots), 0]),
-            stack=np.empty(3 * (len(roots) + n_rows.bit_length() + 1), np.int32),
-            inherited=inherited,
-            histograms=room.histograms,
-            histogram_size=large.histogram_size,
-            min_stored_rows=large.min_stored_rows,
-        )
-        self._runner.run(
-            thread, Task(visit, FINISH_BATCH if advance else SEARCH_BATCH, batch=batch)
-        )
-        if advance:
-            advance(roots)
-        n_nodes, n_levels = batch.counts
-        return Grown(places, nodes[:n_nodes], batch.level_starts[:n_nodes], batch.levels[:n_levels])
+    def _tally(self, tallies: Tallies, span: tuple[int, int]) -> None:
+        tally_leaves(self.fit, self._table, tallies, *span)
+
+    def _deal(self, count: int, task: Callable[[int, tuple[int, int]], None]) -> None:
+        self._threads.map(task, spans(0, count, -(-count // (8 * self._crew.size - 7))))
+
+    def _level_room(self) -> int:
+        return len(self._table.levels) - self._spare_levels
+
+    def _widen_levels(self) -> bool:
+        """Make more room for lists of categories, if growth has stopped for want of it."""
+        used = self._table.counts[N_LEVELS]
+        if is_full := bool(used > self._level_room()):
+            levels = unbacked(4 * len(self._table.levels), np.float64)
+            levels[:used] = self._table.levels[:used]
+            self._table = replace(self._table, levels=levels)
+        return is_full
+
+    def _grow_together(self, report: Callable[[], None]) -> None:
+        crew, limits = self._crew, (self._level_room(), self._dealt_rows)
+        crew.board[IS_OVER] = 0
+
+        def work(thread: int, root: int) -> None:
+            try:
+                grow_subtree(self.fit, self._table, crew, self._members[thread], root, *limits)
+            finally:
+                crew.board[IS_OVER] = 1
+
+        self._threads.map(work, [0] + [SERVE] * (crew.size - 1), self._is_long, report)
+
+    def _grow_alone(self, thread: int, root: int) -> None:
+        crew, member = self._alone[thread], self._members[thread]
+        grow_subtree(self.fit, self._table, crew, member, root, self._level_room(), 0)

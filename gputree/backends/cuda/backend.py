@@ -1,7 +1,7 @@
 """The backend protocol on one card."""
 
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,26 +10,43 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.columns import column_table, read_on_host
-from gputree.backends.cuda.launch import (
-    RESIDENT_THREADS,
-    launch_threads,
+from gputree.backends.columns import column_table, read_sorted_on_host
+from gputree.backends.cuda.launch import launch_threads, limits
+from gputree.backends.cuda.memory import (
+    carve,
+    empty,
+    free_bytes,
+    upload,
+    upload_arrays,
+    upload_struct,
 )
-from gputree.backends.cuda.memory import empty, free_bytes, upload, upload_arrays, upload_struct
 from gputree.backends.cuda.raw import Upload, map_in_place
+from gputree.backends.cuda.scoring import CudaScorer
 from gputree.backends.cuda.stand import CudaStand
-from gputree.backends.protocol import Edges, Findings, Grow
+from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Records, Scorer
 from gputree.backends.threads import spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Block
 from gputree.data.problem import Problem
 from gputree.data.weights import weight_totals
 from gputree.kernels.cuda.workspace import Drawing
-from gputree.kernels.layout import ROOT, Bags, Bins, Entries, Fit, Reading, Rule, Survey
+from gputree.kernels.layout import (
+    ROOT,
+    SQUARED_ERROR,
+    Bags,
+    Bins,
+    Entries,
+    Fit,
+    Journey,
+    Reading,
+    Rule,
+    Survey,
+)
 from gputree.model.tree import Tree
 
-ROW_BYTES = 160  # what a row may need beside its values and codes: entries, workspace, sorting
-MOST_ENTRIES = 1 << 25  # of the trees that grow together
+ROW_BYTES = 160  # what a row may need beside its values and codes: entries, scores, sorting
+MOST_ENTRIES = 1 << 26  # of the trees that grow together
+_ENTRY_BYTES = 1024  # if each entry became a leaf, with the table at its emptiest
 
 
 class CudaBackend:
@@ -52,22 +69,26 @@ class CudaBackend:
         self._given_columns = column_table(self._blocks)
         self._weights = cupy.empty(0, np.float64) if weights is None else cupy.asarray(weights)
         self._bins: Bins | None = None
+        self._scorer: CudaScorer | None = None
+        self._stand: CudaStand | None = None
 
-    def read(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[np.float64]:
+    def read_sorted(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[Any]:
         if not self._is_in_place:
-            return read_on_host(self._given_columns[columns], rows)
+            return read_sorted_on_host(self._given_columns[columns], rows)
         # Card, stream and allocator are set by thread, and this may be another one.
         with self._reading, self._device, self._stream, cupy.cuda.using_allocator(self._allocator):
             values = empty(len(columns) * len(rows), np.float64)
-            reading = Reading(upload(self._given_columns[columns]), upload(rows), values)
+            reading = upload_struct(Reading(self._given_columns[columns], rows, values))
             launch_threads("read_values", len(values), reading)
-            return values.get().reshape(len(columns), len(rows))
+            found = values.get().reshape(len(columns), len(rows))
+        found.sort(axis=1)
+        return found
 
     def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
         n_rows, n_columns = self._problem.features.n_rows, len(edges.binnings)
         size, sending = n_rows * n_columns * edges.code_size, None
         is_same_size = self._bins is not None and self._bins.code_size == edges.code_size
-        codes = self._bins.codes if self._bins and is_same_size else empty(size, np.uint8)
+        codes = self._bins.codes if self._bins and is_same_size else _code_bytes(size)
         if self._bins is not None:
             table = self._bins.columns
         elif self._is_in_place:
@@ -78,7 +99,8 @@ class CudaBackend:
         else:
             table = upload(map_in_place(self._blocks, self._cleanup))
         self._edges = edges
-        self._bins = Bins(columns=table, codes=codes, **upload_arrays(edges._asdict()))
+        arrays = upload_arrays(edges._asdict())
+        self._bins = Bins(table, codes=codes, codes_by_column=codes.part(0, 0), **arrays)
         blank = Findings.blank(edges)
         survey = Survey(upload(columns), self._weights, **upload_arrays(blank._asdict()))
         bin_span = partial(_bin_rows, self._bins, survey)
@@ -88,46 +110,100 @@ class CudaBackend:
             sending.send(bin_span)
         return Findings(survey.has_missing.get(), survey.strays.get())
 
-    def plant(self, rule: Rule, bags: Bags, most_together: int, grow: Grow) -> list[Tree]:
-        weights, values = self._problem.weights, cupy.asarray(self._problem.target.values)
-        n_active = weights.n_active
-        rows = cupy.arange(n_active) if weights.values is None else cupy.flatnonzero(self._weights)
-        if rule.n_classes:
-            rows = rows.take(cupy.argsort(values.take(rows)))
-        rows, trees = rows.astype(np.int32), []
-        fitting = min(MOST_ENTRIES, free_bytes() // (2 * ROW_BYTES)) // n_active
-        for start, stop in spans(0, len(bags.keys), min(most_together, fitting)):
-            some = replace(bags, keys=bags.keys[start:stop])
-            with closing(self._stand(rule, some, rows, values)) as stand:
-                trees += grow(stand)
+    def score(self, marking: Marking, baseline: NDArray[np.float64], rule: Rule) -> Scorer:
+        assert self._bins is not None
+        journey = Journey(self._bins.columns, self._problem.features.n_rows)
+        self._scorer = CudaScorer(journey, marking, baseline, 1 + rule.has_weights)
+        return self._scorer
+
+    def plant(self, planting: Planting, grow: Grow) -> list[Tree]:
+        stand = self._stand = self._stand or self._new_stand(planting)
+        bags, trees = planting.bags, []
+        for start, stop in spans(0, len(bags.keys), len(stand.fit.roots)):
+            some = (
+                bags
+                if stop - start == len(bags.keys)
+                else replace(bags, keys=bags.keys[start:stop])
+            )
+            roots = self._fill_entries(stand.fit, some)
+            n_slopes = len(stand.fit.entries.slopes) // len(bags.keys)
+            roots["first_slope"] = np.arange(start, stop) * n_slopes
+            trees += grow(stand.start(planting, range(start, stop), roots))
         return trees
 
-    def _stand(self, rule: Rule, bags: Bags, all_rows: Any, values: Any) -> CudaStand:
-        assert self._bins is not None
-        roots, given = np.zeros(len(bags.keys), ROOT), self._problem.weights
-        roots["key"], roots["weight"], roots["n_rows"] = bags.keys, given.total, len(all_rows)
-        by_row = self._weights[: 0 if given.is_uniform else None]
-        if len(bags.bounds):
-            drawn = cupy.empty(len(roots) * len(all_rows), np.float64)
-            launch_threads(
-                "draw_bags", len(drawn), upload_struct(bags), Drawing(all_rows, by_row, drawn)
-            )
-            by_tree = drawn.reshape(len(roots), len(all_rows))
-            roots["n_rows"] = (by_tree > 0).sum(axis=1).get()
-            roots["weight"] = weight_totals(by_tree, rule.has_fractions, rule.row_bits)
-            kept = cupy.flatnonzero(drawn)
-            rows, weights = all_rows.take(kept % len(all_rows)), drawn.take(kept)
-        else:
-            rows = cupy.tile(all_rows, len(roots))
-            weights = by_row.take(rows) if len(by_row) else by_row
-        entries = Entries(
-            rows=_with_second_half(rows),
-            targets=_with_second_half(by_row[:0] if rule.n_classes else values.take(rows)),
-            weights=_with_second_half(weights),
-            labels=values if rule.n_classes else cupy.empty(0, np.int32),
-            marks=cupy.empty(len(rows), np.uint8),
+    def _new_stand(self, planting: Planting) -> CudaStand:
+        rule, weights, n_trees = planting.rule, self._problem.weights, len(planting.bags.keys)
+        values = self._targets = None if self._scorer else cupy.asarray(self._problem.target.values)
+        self._rows = self._sorted_rows(values if rule.n_classes else None)
+        bins = self._with_codes_by_column()
+        fitting = min(MOST_ENTRIES, free_bytes() // _ENTRY_BYTES) // weights.n_active
+        n_together = max(stop - start for start, stop in spans(0, n_trees, fitting))
+        count = n_together * weights.n_active
+        arrays = carve(
+            Entries,
+            rows=2 * count,
+            targets=2 * count if rule.criterion == SQUARED_ERROR else 0,
+            weights=2 * count if rule.has_weights and not self._scorer else 0,
+            marks=count,
         )
-        return CudaStand(Fit(self._bins, entries, upload(roots), rule), roots, self._edges)
+        entries = Entries(
+            **arrays,
+            labels=values if rule.n_classes else empty(0, np.int32),
+            slopes=self._scorer.slopes if self._scorer else empty(0, np.int64),
+        )
+        fit = Fit(bins, entries, empty(n_together, ROOT), rule, upload(planting.signs))
+        return CudaStand(fit, self._edges.binnings, self._scorer)
+
+    def _sorted_rows(self, labels: Any) -> Any:
+        """The rows of positive weight, by class if there are labels."""
+        if len(self._weights) == 0:
+            count = self._problem.features.n_rows
+            return cupy.arange(count, dtype=np.int32) if labels is None else _argsort(labels)
+        rows = cupy.flatnonzero(self._weights).astype(np.int32)
+        return rows if labels is None else rows.take(_argsort(labels.take(rows)))
+
+    def _with_codes_by_column(self) -> Bins:
+        assert self._bins is not None
+        bins, n_columns = self._bins, len(self._bins.binnings)
+        size = n_columns * bins.column_size
+        if size == 0 or 4 * size > free_bytes():
+            return bins
+        by_column, kind = _code_bytes(size), np.dtype(f"u{bins.code_size}")
+        by_row = bins.codes.memory[:size].view(kind).reshape(-1, n_columns)
+        by_column.memory[:size].view(kind).reshape(n_columns, -1)[:] = by_row.T
+        return replace(bins, codes_by_column=by_column)
+
+    def _fill_entries(self, fit: Fit, bags: Bags) -> Records:
+        """Lay the bags' entries end to end, and return their `layout.ROOT`s."""
+        entries, n_trees, n_rows = fit.entries, len(bags.keys), len(self._rows)
+        roots, given = np.zeros(n_trees, ROOT), self._problem.weights
+        roots["key"], roots["weight"], roots["n_rows"] = bags.keys, given.total, n_rows
+        is_weighted = len(entries.weights) and not given.is_uniform
+        weights = self._weights.take(self._rows) if is_weighted else None
+        rows, shape = self._rows, (n_trees, n_rows)
+        if len(bags.bounds):
+            copies = cupy.empty(n_trees * n_rows, np.uint8)
+            launch_threads("draw_bags", len(copies), upload_struct(bags), Drawing(rows, copies))
+            kept = cupy.flatnonzero(copies)
+            roots["n_rows"] = np.diff(
+                cupy.searchsorted(kept, cupy.arange(n_trees + 1) * n_rows).get()
+            )
+            if len(entries.weights):
+                drawn = (
+                    copies.reshape(shape) if weights is None else copies.reshape(shape) * weights
+                )
+                roots["weight"] = weight_totals(drawn, fit.rule.has_fractions, fit.rule.row_bits)
+                weights = drawn.reshape(-1).take(kept)
+            rows, shape = rows.take(kept % n_rows), (1, len(kept))
+        targets = self._targets.take(rows) if len(entries.targets) else None
+        for vector, values in (
+            (entries.rows, rows),
+            (entries.weights, weights),
+            (entries.targets, targets),
+        ):
+            if values is not None:
+                vector.array[: shape[0] * shape[1]].reshape(shape)[:] = values
+        return roots
 
     def close(self) -> None:
         self._stream.synchronize()
@@ -135,13 +211,15 @@ class CudaBackend:
         vars(self).clear()  # a traceback may hold this object, but must not hold the card
 
 
-def _with_second_half(first: Any) -> Any:
-    halves = cupy.empty(2 * len(first), first.dtype)
-    halves[: len(first)] = first
-    return halves
+def _code_bytes(size: int) -> Any:
+    return empty(size + -size % 4, np.uint8)  # kernels read whole words
+
+
+def _argsort(labels: Any) -> Any:
+    return cupy.argsort(labels).astype(np.int32)
 
 
 def _bin_rows(bins: Bins, survey: Survey, start: int, stop: int) -> None:
     n_columns = len(survey.columns)
-    n_abreast = max(min(RESIDENT_THREADS // n_columns, stop - start), 1)
+    n_abreast = max(min(limits().n_threads // n_columns, stop - start), 1)
     launch_threads("bin_rows", n_abreast * n_columns, bins, survey, start, stop, n_abreast)

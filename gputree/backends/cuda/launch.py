@@ -1,7 +1,7 @@
 """Compile the kernels once, and launch them by name on the current stream."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -11,7 +11,31 @@ from gputree.kernels.cuda.workspace import WARP
 from gputree.kernels.struct import Struct
 
 BLOCK_THREADS = 128
-RESIDENT_THREADS = 1 << 18  # about what the largest cards run at once
+_STATIC_SHARED_BYTES = 5 << 10  # no kernel that takes dynamic shared memory declares more
+
+
+class Limits(NamedTuple):
+    """What a card has."""
+
+    n_processors: int
+    shared_bytes: int  # of dynamic shared memory, for one block
+
+    @property
+    def n_threads(self) -> int:
+        """How many threads it runs at once, at most."""
+        return 2048 * self.n_processors
+
+
+@cache
+def _limits(card: int) -> Limits:
+    found = cupy.cuda.Device(card).attributes
+    shared = found["MaxSharedMemoryPerBlockOptin"] - _STATIC_SHARED_BYTES
+    return Limits(found["MultiProcessorCount"], shared)
+
+
+def limits() -> Limits:
+    """Those of the current card."""
+    return _limits(cupy.cuda.runtime.getDevice())
 
 
 @cache
@@ -20,15 +44,21 @@ def _module() -> Any:
 
 
 @cache
-def _kernel(name: str, card: int) -> Any:
-    return _module().get_function(name)  # CuPy compiles and loads it for the current card
+def _kernel(name: str, card: int, takes_shared: bool) -> Any:
+    kernel = _module().get_function(name)  # CuPy compiles and loads it for the current card
+    if takes_shared:
+        kernel.max_dynamic_shared_size_bytes = _limits(card).shared_bytes
+    return kernel
 
 
-def launch(name: str, grid: tuple[int, ...], threads: int, *arguments: Struct | int) -> None:
+def launch(
+    name: str, grid: tuple[int, ...], threads: int, *arguments: Struct | int, shared: int = 0
+) -> None:
     """Launch a grid of blocks, unless it is empty. CuPy passes an array of one record by value."""
     if min(grid) > 0:
-        packed = tuple(a.packed if isinstance(a, Struct) else np.int64(a) for a in arguments)
-        _kernel(name, cupy.cuda.runtime.getDevice())(tuple(map(int, grid)), (threads,), packed)
+        packed = tuple([a.packed if isinstance(a, Struct) else np.int64(a) for a in arguments])
+        kernel = _kernel(name, cupy.cuda.runtime.getDevice(), shared > 0)
+        kernel(tuple(map(int, grid)), (threads,), packed, shared_mem=shared)
 
 
 def launch_threads(name: str, count: int, *arguments: Struct | int) -> None:

@@ -1,22 +1,17 @@
-"""Device memory: vectors of records, and the workspace that each round's are cut from."""
+"""Device memory as vectors of records, cut from as few allocations and transfers as will do."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import cupy
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gputree.backends.protocol import Records, Unusable
-from gputree.kernels.cuda.workspace import STATE, Frontier, Tiles
 from gputree.kernels.struct import Struct
-from gputree.model.tree import starts_of
 
 Kind = TypeVar("Kind", bound=Struct)
 
-ALIGNMENT = 256
-TILE_ROWS = 512  # that a warp takes
+_ALIGNMENT = 256
 
 
 class Vector:
@@ -36,6 +31,11 @@ class Vector:
         """A CuPy view, for a plain type."""
         return self.memory.view(self.dtype)
 
+    def part(self, start: int, stop: int) -> "Vector":
+        """A view of some items."""
+        size = self.dtype.itemsize
+        return Vector(self.memory[start * size : stop * size], self.dtype)
+
     def set(self, items: NDArray[Any]) -> "Vector":
         """Copy from the host."""
         if len(items):
@@ -46,10 +46,18 @@ class Vector:
         """Copy to the host, which waits for the stream."""
         return self.memory.get().view(self.dtype)
 
+    def widened(self, n_kept: int, count: int) -> "Vector":
+        """This vector if it has `count` items. Otherwise a longer one that starts as this does."""
+        if count <= len(self):
+            return self
+        longer = empty(max(count, 3 * len(self)), self.dtype)
+        longer.part(0, n_kept).memory[:] = self.part(0, n_kept).memory
+        return longer
+
 
 def empty(count: int, dtype: DTypeLike) -> Vector:
     """A vector of its own."""
-    return Vector(cupy.empty(count * np.dtype(dtype).itemsize, np.uint8), dtype)
+    return Vector(cupy.empty(int(count) * np.dtype(dtype).itemsize, np.uint8), dtype)
 
 
 def upload(items: NDArray[Any]) -> Vector:
@@ -57,90 +65,41 @@ def upload(items: NDArray[Any]) -> Vector:
     return empty(len(items), items.dtype).set(items)
 
 
-def upload_arrays(fields: dict[str, Any]) -> dict[str, Any]:
-    """A struct's fields, with the host arrays among them uploaded."""
-    return {name: upload(v) if isinstance(v, np.ndarray) else v for name, v in fields.items()}
+def _lay_out(sizes: list[int]) -> tuple[list[slice], int]:
+    places, end = [], 0
+    for size in sizes:
+        places.append(slice(end, end + size))
+        end += size + -size % _ALIGNMENT
+    return places, end
+
+
+def carve(kind: type[Struct], **lengths: int) -> dict[str, Any]:
+    """Vectors for these fields of a struct, in one allocation."""
+    types: Any = kind.item_types()
+    places, size = _lay_out([int(n) * types[name].itemsize for name, n in lengths.items()])
+    memory = cupy.empty(size, np.uint8)
+    return {name: Vector(memory[p], types[name]) for name, p in zip(lengths, places, strict=True)}
+
+
+def upload_arrays(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A struct's fields, with the host arrays among them uploaded in one transfer."""
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    places, size = _lay_out([array.nbytes for array in arrays.values()])
+    packed, uploaded = np.zeros(size, np.uint8), dict(fields)
+    for place, array in zip(places, arrays.values(), strict=True):
+        packed[place] = np.ascontiguousarray(array).view(np.uint8)
+    memory = upload(packed).memory
+    for place, (name, array) in zip(places, arrays.items(), strict=True):
+        uploaded[name] = Vector(memory[place], array.dtype)
+    return uploaded
 
 
 def upload_struct(struct: Kind) -> Kind:
     """A copy of a struct, with its host arrays uploaded."""
-    return type(struct)(
-        **upload_arrays({name: getattr(struct, name) for name in struct.item_types()})
-    )
+    return type(struct)(**upload_arrays({n: getattr(struct, n) for n in struct.item_types()}))
 
 
 def free_bytes() -> int:
     """What the card has free, and what this fit has freed but its pool still holds."""
     pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
     return int(cupy.cuda.runtime.memGetInfo()[0] + (pool.free_bytes() if pool else 0))
-
-
-class Tiled(NamedTuple):
-    """A frontier, and how many tiles it has."""
-
-    frontier: Frontier
-    n_tiles: int
-
-
-class Workspace:
-    """One allocation, handed out as a stack. Work on one stream is in order, so reuse is safe."""
-
-    def __init__(self, size: int) -> None:
-        self._memory, self._used = cupy.empty(size, np.uint8), 0
-
-    @property
-    def free(self) -> int:
-        """The bytes not handed out."""
-        return len(self._memory) - self._used
-
-    @contextmanager
-    def frame(self) -> Iterator[None]:
-        """Take back, on leaving, all that is handed out inside."""
-        used = self._used
-        try:
-            yield
-        finally:
-            self._used = used
-
-    def empty(self, count: int, dtype: DTypeLike) -> Vector:
-        """A vector with whatever was there."""
-        size = int(count) * np.dtype(dtype).itemsize
-        if size > self.free:
-            raise Unusable(
-                f"The job does not fit in GPU memory: one step needs {size:,} bytes more. "
-                "Free some, or use a larger card."
-            )
-        start, self._used = (
-            self._used,
-            min(self._used + size + -size % ALIGNMENT, len(self._memory)),
-        )
-        return Vector(self._memory[start : start + size], dtype)
-
-    def zeros(self, count: int, dtype: DTypeLike) -> Vector:
-        """A vector of zeros."""
-        vector = self.empty(count, dtype)
-        vector.memory.fill(0)
-        return vector
-
-    def upload(self, items: NDArray[Any]) -> Vector:
-        """A vector with these items."""
-        return self.empty(len(items), items.dtype).set(items)
-
-    def tiles(self, n_rows: NDArray[Any], size: int) -> tuple[Tiles, int]:
-        """Cut owners of so many rows into tiles, and count them."""
-        starts = starts_of(-(-n_rows // size))
-        return Tiles(self.upload(starts), size), int(starts[-1])
-
-    def frontier(self, nodes: Records) -> Tiled:
-        """Nodes in tiles for warps, with blank states."""
-        tiles, n_tiles = self.tiles(nodes["n_rows"], TILE_ROWS)
-        return Tiled(Frontier(self.upload(nodes), self.zeros(len(nodes), STATE), tiles), n_tiles)
-
-    def batches(self, costs: NDArray[Any], share: float) -> list[slice]:
-        """Runs of things whose bytes fit in a share of the free space, or of one thing."""
-        ends, room = starts_of(costs), int(self.free * share)
-        cuts = [0]
-        while cuts[-1] < len(costs):
-            fitting = int(np.searchsorted(ends, ends[cuts[-1]] + room, "right")) - 1
-            cuts.append(max(fitting, cuts[-1] + 1))
-        return list(map(slice, cuts, cuts[1:]))

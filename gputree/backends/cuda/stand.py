@@ -1,80 +1,114 @@
-"""Trees that grow together on a card, sharing every launch."""
+"""Trees that grow together on a card, sharing every launch. Their nodes stay there."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 
-import cupy
 import numpy as np
-from numpy.typing import NDArray
 
-from gputree.backends.cuda.histograms import HistogramStore
-from gputree.backends.cuda.launch import launch_threads, launch_warps
-from gputree.backends.cuda.memory import Workspace, free_bytes
-from gputree.backends.cuda.search import NODE_BYTES, Searcher
-from gputree.backends.protocol import Advance, Edges, Grown, Records
-from gputree.kernels.cuda.workspace import Counts
-from gputree.kernels.layout import TALLY, Fit, Leaves
-from gputree.model.tree import owners_of, starts_of
+from gputree.backends.cuda import rounds
+from gputree.backends.cuda.best_first import BestFirst
+from gputree.backends.cuda.launch import launch, launch_threads
+from gputree.backends.cuda.memory import empty, upload
+from gputree.backends.cuda.readout import read_grove
+from gputree.backends.cuda.room import Room
+from gputree.backends.cuda.scoring import CudaScorer
+from gputree.backends.protocol import Advance, Grove, Planting, Records
+from gputree.kernels.cuda.workspace import CLAIM_BITS, WARP, Flags, Round
+from gputree.kernels.layout import N_LEVELS, N_SLOTS, NODE, Fit, Leaves, Table
 
-WORKSPACE_BYTES = 1 << 26  # and 128 for each row, if the card has them
+_FIRST_NODES = 1 << 18  # a table starts with no more room than this
 
 
 class CudaStand:
-    """See `Stand`."""
+    """See `Stand`. It keeps its memory for the next trees."""
 
-    def __init__(self, fit: Fit, roots: Records, edges: Edges) -> None:
-        self._fit, self.roots = fit, roots
-        # The rest of the card is left to CuPy's sorts.
-        wanted = WORKSPACE_BYTES + 128 * len(fit.entries.marks)
-        self._workspace = Workspace(min(wanted, free_bytes() * 2 // 3))
-        self._store = HistogramStore(fit, edges.binnings, self._workspace)
-        self._searcher = Searcher(fit, edges, self._workspace, self._store)
+    def __init__(self, fit: Fit, binnings: Records, scorer: CudaScorer | None) -> None:
+        self.fit, self._scorer, n_trees = fit, scorer, len(fit.roots)
+        self._room = Room(fit.rule, binnings, n_trees, len(fit.entries.marks) // n_trees)
+        n_leaves = min(len(fit.entries.marks), n_trees << min(fit.rule.max_depth, 31))
+        nodes = empty(max(min(2 * n_leaves, _FIRST_NODES), n_trees), NODE)
+        self._table = Table(nodes, empty(0, np.float64), self._room.words.part(0, N_SLOTS + 1))
+        self._everything = Flags(empty(0, np.uint8))
 
-    def is_small(self, nodes: Records) -> NDArray[np.bool_]:
-        """None is: a round of many small nodes is just what a card is good at."""
-        return np.zeros(len(nodes), bool)
+    def start(self, planting: Planting, trees: range, roots: Records) -> "CudaStand":
+        """Begin some trees, once `fit` holds their entries."""
+        self.trees, self._n_entries = trees, int(roots["n_rows"].sum())
+        self.fit.roots.part(0, len(trees)).set(roots)
+        self._table.nodes.part(0, len(trees)).set(planting.root_nodes(roots))
+        self._table.counts.memory.fill(0)
+        return self
 
-    def finish(self, nodes: Records, advance: Advance) -> Iterable[Grown]:
-        raise ValueError("No node is small on a card.")
+    def grow(self, advance: Advance) -> None:
+        fit, room, wanted = self.fit, self._room, self._everything
+        best_first = BestFirst(fit, len(self.trees)) if fit.rule.max_leaves else None
+        self._ends, first, n_cleared = [len(self.trees)], 0, 0
+        for _ in range(fit.rule.max_depth):
+            last, lists = self._ends[-1], (room.frontier, room.search, wanted)
+            room.frontier.census.memory.fill(0)
+            launch_threads("enlist_nodes", last - first, fit, self._table, *lists, first, last)
+            _, n_levels, n_slots, large, builds, n_middle, n_small, n_rows, _ = (
+                room.words.get().tolist()
+            )
+            n_large, n_tiles = divmod(large, 1 << CLAIM_BITS)
+            if (n_nodes := n_large + n_middle + n_small) == 0:
+                break
+            self._ends.append(last + 2 * n_nodes)
+            self._widen(last, n_levels, min(n_rows, n_nodes * room.most_levels))
+            if n_slots > n_cleared:
+                size = room.slot_cells
+                room.store.cells.part(n_cleared * size, n_slots * size).memory.fill(0)
+            n_shares = max(min(room.n_large_warps // max(n_large, 1), fit.rule.max_features), 1)
+            n_builds, n_build_tiles = divmod(builds, 1 << CLAIM_BITS)
+            census = Round(
+                n_large, n_tiles, n_builds, n_build_tiles, n_middle, n_small, last, n_shares
+            )
+            n_middle_rows = n_rows - n_tiles * room.frontier.tile_rows - n_small * WARP // 4
+            rounds.grow_round(fit, self._table, room, census, n_middle_rows)
+            advance(n_rows)
+            if best_first:
+                if (
+                    chosen := best_first.choose(self._table.nodes, first, last, self._ends[-1])
+                ) is None:
+                    break
+                wanted = chosen
+            first, n_cleared = last, n_slots
+        if best_first:
+            best_first.prune(self._table.nodes)
 
-    def search(self, nodes: Records) -> Iterable[Grown]:
-        return self._searcher.search(nodes)
+    def read(self) -> Grove:
+        return read_grove(self.fit, self._table, self._ends, self._n_levels())
 
-    def partition(self, parents: Records, children: Records) -> None:
-        room = self._workspace
-        for batch in room.batches(np.full(len(parents), NODE_BYTES), 1 / 2):
-            with room.frame():
-                frontier, n_tiles = room.frontier(parents[batch])
-                counts = Counts(room.zeros(n_tiles + 1, np.int64))
-                launch_warps("count_right", n_tiles, self._fit, frontier, counts)
-                sums = Counts(cupy.cumsum(counts.by_tile.array))
-                launch_warps("partition_entries", n_tiles, self._fit, frontier, sums)
-        self._store.pass_on(parents, children)
+    def table(self) -> Table:
+        nodes, n_levels = self._table.nodes.part(0, self._ends[-1]).get(), self._n_levels()
+        levels = self._table.levels.part(0, n_levels).get() if n_levels else np.empty(0)
+        return Table(nodes, levels, np.array([len(nodes)]))
 
-    def tally(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        room, tallies = self._workspace, np.zeros(starts[-1], TALLY)
-        for batch in room.batches(2 * NODE_BYTES * np.diff(starts), 1 / 2):
-            own = starts[batch.start : batch.stop + 1]
-            with room.frame():
-                tallies[own[0] : own[-1]] = self._tally_batch(leaves[batch], own - own[0])
-        return tallies
+    def find_quantiles(self, leaves: Records) -> None:
+        assert self._scorer is not None
+        there = Leaves(upload(leaves), self.trees.start)
+        launch(
+            "find_quantiles",
+            (len(leaves),),
+            rounds.WIDE_THREADS,
+            self.fit,
+            self._scorer.scores,
+            there,
+        )
+        leaves[:] = there.nodes.get()
 
-    def close(self) -> None:
-        vars(self).clear()
+    def add_steps(self, leaves: Records) -> None:
+        assert self._scorer is not None
+        there = Leaves(upload(leaves), self.trees.start)
+        launch_threads("add_steps", self._n_entries, self.fit, self._scorer.scores, there)
 
-    def _tally_batch(self, leaves: Records, starts: NDArray[np.int64]) -> Records:
-        fit, room = self._fit, self._workspace
-        listed = Leaves(room.upload(leaves), room.upload(starts), room.zeros(starts[-1], TALLY))
-        launch_threads("list_classes", len(leaves), fit, listed)
-        tallies = listed.tallies.get()
-        if len(fit.entries.targets) or len(fit.entries.weights):
-            # Each class of each leaf becomes a node, so that warps can share the large ones.
-            counts, owners = tallies["weight"].astype(np.int64), owners_of(np.diff(starts))
-            runs, before = leaves[owners], starts_of(counts)
-            runs["start"] += before[:-1] - before[starts[owners]]
-            runs["n_rows"] = counts
-            frontier, n_tiles = room.frontier(runs[counts > 0])
-            launch_warps("find_extremes", n_tiles, fit, frontier)
-            launch_warps("sum_moments", n_tiles, fit, frontier)
-            launch_threads("tally_leaves", len(frontier.nodes), fit, frontier, listed)
-            tallies[counts > 0] = listed.tallies.get()[: len(frontier.nodes)]
-        return tallies
+    def _n_levels(self) -> int:
+        return int(self._table.counts.get()[N_LEVELS]) if self._room.most_levels else 0
+
+    def _widen(self, n_nodes: int, n_levels: int, n_more_levels: int) -> None:
+        """Make room for all that the coming round could add to the table."""
+        table = self._table
+        if self._ends[-1] >= 2**31:
+            raise MemoryError("the trees have 2**31 nodes")
+        nodes = table.nodes.widened(n_nodes, self._ends[-1])
+        levels = table.levels.widened(n_levels, n_levels + n_more_levels)
+        if nodes is not table.nodes or levels is not table.levels:
+            self._table = replace(table, nodes=nodes, levels=levels)

@@ -1,0 +1,61 @@
+"""The scores of boosting on the CPU."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.backends.cpu.predict import send_rows
+from gputree.backends.protocol import Marking
+from gputree.backends.threads import WORK_PER_THREAD, Threads, spans
+from gputree.data.arrays import is_on_device
+from gputree.data.features import Features
+from gputree.kernels.cpu.losses import SHEET_ROWS, Sheet, grade_rows
+from gputree.kernels.cpu.predict import poll_trees
+from gputree.kernels.layout import NO_BAGS, Ballots, Grading, Poll, Router, Scores
+
+_MOST_TASK_SCORES = 1 << 24  # short enough for Ctrl-C
+
+
+class CpuScorer:
+    """See `Scorer`. Each score has `n_words` slopes."""
+
+    def __init__(
+        self,
+        features: Features,
+        marking: Marking,
+        baseline: NDArray[np.float64],
+        n_words: int,
+        threads: Threads,
+    ) -> None:
+        self._features, self._threads, self._has_weights = features, threads, n_words == 2
+        given = {k: v.get() if is_on_device(v) else v for k, v in marking._asdict().items()}
+        self.scores = Scores(sums=baseline.repeat(features.n_rows), **given)
+        self.slopes = np.empty(n_words * len(self.scores.sums), np.int64)
+        self._found = np.empty((threads.count, 16), np.int64)  # a thread's own cache lines
+        self._sheets = [
+            Sheet(*np.ones((5, SHEET_ROWS)), np.empty(2 * SHEET_ROWS, np.int64), found)
+            for found in self._found
+        ]
+
+    def grade(self, loss_scale: float, *slope_scales: float) -> NDArray[np.int64]:
+        slopes, found = self.slopes[: None if slope_scales else 0], self._found
+        grading = Grading(slopes, self._has_weights, *slope_scales or (1.0, 1.0), loss_scale)
+        found[:] = 0
+        self.share_rows(
+            self._threads, lambda t, span: grade_rows(self.scores, grading, self._sheets[t], *span)
+        )
+        found[0, 0], found[1:, 0] = found[:, 0].sum(), np.iinfo(np.int64).min
+        return found[:, :4].max(axis=0)
+
+    def add_trees(self, router: Router, ballots: Ballots) -> None:
+        poll = Poll(NO_BAGS, self.scores.sums, 1, self._features.n_rows, np.empty(0, np.int32))
+        send_rows(partial(poll_trees, router, ballots, poll), router, self._features, self._threads)
+
+    def share_rows(self, threads: Threads, task: Callable[[int, tuple[int, int]], None]) -> None:
+        """Run `task(thread, (start, stop))` over all the rows."""
+        n_rows = self._features.n_rows
+        n_outputs = len(self.scores.sums) // n_rows
+        share = max(-(-n_rows // threads.count), WORK_PER_THREAD // n_outputs)
+        threads.map(task, spans(0, n_rows, min(share, _MOST_TASK_SCORES // n_outputs)))

@@ -1,0 +1,48 @@
+"""Read the shapes and tests of trees off a table of nodes on the host."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.backends.protocol import Records
+from gputree.kernels.cpu.readout import Walk, list_nodes
+from gputree.kernels.layout import N_NODES, Listing, Splits, Table
+from gputree.model.tree import spread_ranges
+
+
+class Shapes(NamedTuple):
+    """As `Grove`, but with the leaves' places in the table rather than their tallies."""
+
+    fields: dict[str, NDArray[Any]]
+    n_splits: NDArray[np.int32]
+    depths: NDArray[np.int32]
+    leaves: NDArray[np.int32]
+
+
+def split_lengths(n_splits: int, n_trees: int) -> dict[str, int]:
+    """The length of each field of `layout.Splits`."""
+    return dict.fromkeys(Splits.item_types(), n_splits) | {"n_children": 2 * n_splits + n_trees}
+
+
+def list_levels(splits: Records, levels: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    """The fields of `Tree` that list the categories of these splits."""
+    counts = splits["n_levels"].copy()
+    places = spread_ranges(splits["threshold"].astype(np.int64), counts) if len(counts) else counts
+    return {"level_counts": counts, "levels": levels.take(places)}
+
+
+def read_shapes(table: Table, n_trees: int) -> Shapes:
+    """The trees whose roots lead the table."""
+    room, kinds = (int(table.counts[N_NODES]) - n_trees) // 2, Splits.item_types()
+    fields = {name: np.empty(n, kinds[name]) for name, n in split_lengths(room, n_trees).items()}
+    walk = Walk(np.empty(room + 1, np.int32), np.empty(n_trees, np.int32))
+    listing = Listing(
+        np.empty(room, np.int32), np.empty(room + n_trees, np.int32), np.zeros(n_trees, np.int32)
+    )
+    list_nodes(table, walk, listing, Splits(**fields))
+    n_splits = int(walk.n_splits.sum())
+    fields = {name: fields[name][:n] for name, n in split_lengths(n_splits, n_trees).items()}
+    is_listed = np.isnan(fields["split_thresholds"])
+    fields |= list_levels(table.nodes.take(listing.splits[:n_splits][is_listed]), table.levels)
+    return Shapes(fields, walk.n_splits, listing.depths, listing.leaves[: n_splits + n_trees])

@@ -1,0 +1,74 @@
+"""What every estimator of many trees does alike."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gputree.backends.routing import route
+from gputree.backends.switch import at_home
+from gputree.data.arrays import Array
+from gputree.data.problem import Problem
+from gputree.estimators.base import Model
+from gputree.explain.text import counted
+from gputree.model.tree import Tree
+
+_COPIED = [
+    "n_features_in_",
+    "feature_names_in_",
+    "n_outputs_",
+    "_schema",
+    "is_categorical_",
+    "backend_",
+]
+
+
+class ManyTrees(Model):
+    """Its `ensemble_` has the trees."""
+
+    _fitted_attribute = "ensemble_"
+    _first_tree = "estimators_[0]"
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of what the splits gain. In a forest, each tree counts alike."""
+        check_is_fitted(self)
+        return self.ensemble_.compute_feature_importances()
+
+    def apply(self, X: Any) -> Array:
+        """(n_rows, n_trees): the leaf that each row reaches in each tree."""
+        features, trees = self._features(X), self.ensemble_.trees
+        with at_home(X):
+            return np.stack(tuple(route(t, features, t.leaves, self.n_jobs) for t in trees), axis=1)
+
+    def __str__(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return repr(self)
+        trees = self.ensemble_.trees
+        n_leaves, depth = sum(t.n_leaves for t in trees), max(t.max_depth for t in trees)
+        size = f"{counted(len(trees), 'tree', 'trees')}, {counted(n_leaves, 'leaf', 'leaves')}"
+        return f"{type(self).__name__}: {size}, depth {depth}. Print {self._first_tree} to see one."
+
+    def _as_estimator(self, tree: Tree, unfitted: Any, max_features: int) -> Any:
+        names = _COPIED + ["classes_", "n_classes_"] * is_classifier(unfitted)
+        learned = {name: value for name, value in vars(self).items() if name in names}
+        vars(unfitted).update(learned, max_features_=max_features, tree_=tree)
+        return unfitted
+
+    def _check_warm_start(self, problem: Problem, n_fitted: int, changes: dict[str, bool]) -> None:
+        """`changes` says what else, that must stay the same, has changed."""
+        if self.n_estimators < n_fitted:
+            raise ValueError(
+                f"n_estimators is {self.n_estimators}, but warm_start already has {n_fitted}."
+            )
+        old, new, classes = self._schema, problem.schema, problem.target.classes
+        same_kinds = (old.is_categorical == new.is_categorical).all()
+        common = {
+            "classes": classes is not None and classes.tolist() != self.classes_.tolist(),
+            "categories": old.texts != new.texts or not same_kinds,
+        }
+        for what, has_changed in (common | changes).items():
+            if has_changed:
+                raise ValueError(f"warm_start cannot add trees with other {what} than before.")

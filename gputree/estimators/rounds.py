@@ -1,0 +1,212 @@
+"""What the boosting estimators share: fitting in rounds, stopping early, and adding up."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from gputree.backends.protocol import Backend
+from gputree.backends.routing import add_up
+from gputree.backends.switch import adopt, at_home, run_on_backend
+from gputree.backends.threads import Threads, thread_count
+from gputree.data.arrays import Array, as_vector
+from gputree.data.features import Features, as_matrix, prediction_features
+from gputree.data.holdout import hold_out
+from gputree.data.problem import Problem
+from gputree.data.target import known_class_target
+from gputree.data.weights import row_weights
+from gputree.estimators.many import ManyTrees
+from gputree.estimators.parameters import (
+    check_parameters,
+    draw_seed,
+    drawn_columns,
+    resolve_settings,
+)
+from gputree.estimators.tree import DecisionTreeRegressor
+from gputree.growth.boosting import Curves, Schedule, boost
+from gputree.growth.cart import range_exponent
+from gputree.growth.losses import Loss
+from gputree.growth.progress import reporting
+from gputree.model.ensemble import Boosted
+
+_AUTO_STOPPING_ROWS = 10_000  # early_stopping="auto" stops early on more than this
+_TREE_PARAMETERS = ("max_depth", "min_samples_leaf", "max_leaf_nodes", "max_features", "max_bins")
+
+
+class Boosting(ManyTrees):
+    """A subclass turns the sums of the trees into predictions."""
+
+    _first_tree = "estimators_[0, 0]"
+    ensemble_: Boosted
+    _seed: int
+    _fitted_loss: Loss
+    _curves: Curves
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Grow the trees. If this fails or is interrupted, the estimator is left as it was.
+
+        Early stopping watches `X_val` if it is given, and otherwise a share of `X`.
+        """
+        check_parameters(self, self._criteria)
+        matrix, problem = self._problem(X, y, sample_weight, self)
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        stops = self.early_stopping
+        if isinstance(stops, str):
+            stops = problem.weights.n_active > _AUTO_STOPPING_ROWS or X_val is not None
+        is_split = stops and X_val is None and self.validation_fraction is not None
+        draws_columns = drawn_columns(self.max_features, matrix.shape[1]) < matrix.shape[1]
+        is_random = is_split or draws_columns or self.subsample < 1
+        is_seeded = is_random or self.random_state is not None
+        seed = self._seed if is_warm else draw_seed(self.random_state) if is_seeded else 0
+
+        with at_home(X, y, sample_weight):
+            held_out = self._given_rows(X, problem, X_val, y_val, sample_weight_val)
+            if is_split:
+                problem, held_out = hold_out(problem, self._n_held_out(problem), seed)
+            loss, start, earlier = self._start(X, matrix, problem, is_warm)
+        template = self._template()
+        settings = resolve_settings(template, X, problem, matrix.shape[1])
+        rates = float(self.learning_rate), float(self.l2_regularization)
+        subsample = max(float(self.subsample), 1 / problem.weights.n_active)
+        schedule = Schedule(loss, int(self.n_estimators), *rates, subsample, seed)
+        n_values = matrix.shape[0] * matrix.shape[1] * schedule.n_rounds * start.n_outputs
+        with (
+            Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
+            reporting(self.verbose, schedule.n_rounds) as progress,
+        ):
+            should_stop = partial(self._has_stalled, loss, earlier) if stops else lambda _: False
+
+            def grow(backend: Backend) -> tuple[str, Boosted, Curves]:
+                plan = settings, schedule, start, should_stop
+                return backend.name, *boost(
+                    backend, problem, held_out, *plan, threads, progress.advance
+                )
+
+            backend, ensemble, curves = run_on_backend(
+                self.backend, problem, n_values, threads, grow
+            )
+
+        self._remember(X, matrix, problem, backend)
+        self._seed, self._fitted_loss, self._curves = seed, loss, _joined(earlier, curves)
+        self.train_score_, self.validation_score_ = (
+            np.array([-mean * loss.factor for mean in curve]) for curve in self._curves
+        )
+        self.n_iter_ = len(ensemble.trees) // ensemble.n_outputs
+        self.n_trees_per_iteration_, self.do_early_stopping_ = ensemble.n_outputs, bool(stops)
+        self._fitted_template, self.max_features_ = template, settings.max_features
+        self.ensemble_ = ensemble
+        return self
+
+    @property
+    def estimators_(self) -> NDArray[Any]:
+        """(n_iter_, n_trees_per_iteration_): each tree, as a regressor that predicts its step."""
+        check_is_fitted(self)
+        parameters, trees = self._fitted_template.get_params(), self.ensemble_.trees
+        found = np.empty(len(trees), object)
+        for i, tree in enumerate(trees):
+            found[i] = self._as_estimator(
+                tree, DecisionTreeRegressor(**parameters), self.max_features_
+            )
+        return found.reshape(self.n_iter_, -1)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """What `predict` would give after each round."""
+        return self._staged(X, self._outcomes)
+
+    def _outcomes(self, sums: Array) -> Array:
+        raise NotImplementedError
+
+    def _predict(self, features: Features) -> Array:
+        with at_home(features.blocks[0].values):
+            return self._outcomes(add_up(self.ensemble_, features, self.n_jobs))
+
+    def _staged(self, X: Any, convert: Any) -> Iterator[Array]:
+        features, model, sums = self._features(X), self.ensemble_, 0.0
+        for first in range(0, len(model.trees), model.n_outputs):
+            baseline = np.zeros(model.n_outputs) if first else model.baseline
+            stage = Boosted(model.trees[first : first + model.n_outputs], baseline)
+            with at_home(X):
+                sums = sums + add_up(stage, features, self.n_jobs)
+                converted = convert(sums + 0.0)  # a copy, which the caller may change
+            yield converted
+
+    def _template(self) -> DecisionTreeRegressor:
+        names = (*_TREE_PARAMETERS, "monotonic_cst", "categorical_features", "n_jobs")
+        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
+
+    def _start(
+        self, X: Any, matrix: Array, problem: Problem, is_warm: bool
+    ) -> tuple[Loss, Boosted, Curves]:
+        """The loss, and the model and the curves to carry on from."""
+        n_classes, quantile = problem.target.n_classes, getattr(self, "quantile", None)
+        if self.loss == "quantile" and quantile is None:
+            raise ValueError("loss='quantile' needs a quantile between 0 and 1.")
+        exponent = 0 if n_classes else range_exponent(problem)
+        if is_warm:  # earlier gains and losses are in its unit
+            exponent = self._fitted_loss.unit_exponent
+        loss = Loss.named(self.loss, float(quantile or 0), n_classes, exponent)
+        if not is_warm:
+            return loss, Boosted((), loss.baseline(problem)), Curves([], [])
+        self._check_columns(X, matrix, reset=False)
+        self._check_warm_start(problem, self.n_iter_, {"losses": loss[:2] != self._fitted_loss[:2]})
+        return loss, self.ensemble_, self._curves
+
+    def _n_held_out(self, problem: Problem) -> int:
+        given, n_rows = self.validation_fraction, problem.weights.n_active
+        count = int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
+        if count >= n_rows:
+            raise ValueError(
+                f"validation_fraction={given} holds out {count} rows, which leaves none of the "
+                f"{n_rows} to learn from. Lower it, or set early_stopping=False."
+            )
+        return count
+
+    def _given_rows(
+        self, X: Any, problem: Problem, X_val: Any, y_val: Any, weights: Any
+    ) -> Problem | None:
+        if X_val is None and y_val is None and weights is None:
+            return None
+        if X_val is None or y_val is None:
+            raise ValueError("X_val and y_val must be given together.")
+        matrix, classes = as_matrix(adopt(X_val)), problem.target.classes
+        names = [list(table.columns) for table in (X, X_val) if hasattr(table, "columns")]
+        if matrix.shape[1] != problem.features.n_columns or names[:1] != names[-1:]:
+            raise ValueError("X_val must have the columns of X, in the same order.")
+        vector = as_vector(adopt(y_val), "y_val", len(matrix))
+        target = (
+            self._target(vector)
+            if classes is None
+            else known_class_target(vector, classes, "y_val")
+        )
+        features = prediction_features(matrix, problem.schema)
+        return Problem(features, problem.schema, target, row_weights(adopt(weights), None, target))
+
+    def _has_stalled(self, loss: Loss, earlier: Curves, curves: Curves) -> bool:
+        """Whether none of the last rounds has beaten the one before them by `tol`."""
+        if len(curves.training) == 1:  # a warm start adds at least one round
+            return False
+        watched = _joined(earlier, curves)[bool(curves.held_out)]
+        if len(watched) <= self.n_iter_no_change:
+            return False
+        before, *recent = watched[-self.n_iter_no_change - 1 :]
+        # Where the loss takes the targets' unit and starts below 1, `tol` shrinks with it.
+        share = 1.0 if loss.has_hessians else min(1 / max(loss.factor, 1e-300), watched[0])
+        return min(recent) >= before - self.tol * share
+
+
+def _joined(earlier: Curves, later: Curves) -> Curves:
+    return Curves(*(old[:-1] + new if new else [] for old, new in zip(earlier, later, strict=True)))

@@ -1,0 +1,232 @@
+"""Let several threads work on one node.
+
+One thread leads: it grows the tree, and posts each long step as a number of pieces. The others
+take pieces as they come, and so does the leader, which therefore never waits for an absent thread.
+"""
+
+from gputree.kernels.cpu.atomics import fetch, fetch_add, linger, lock, swap_if, unlock
+from gputree.kernels.cpu.categories import is_better
+from gputree.kernels.cpu.criteria import NO_GAIN
+from gputree.kernels.cpu.histogram import add_cells, add_to_block, block_cells, clear, stored_planes
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.partition import partition_entries
+from gputree.kernels.cpu.refine import count_marks, mark_entries
+from gputree.kernels.cpu.split import search_turns
+from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
+from gputree.kernels.layout import NO_SLOT, Fit
+from gputree.kernels.struct import Int64s, Struct
+
+_SUM, _SEARCH, _MARK, _PARTITION = range(4)
+
+# Places on the board. Words that are polled have a cache line each.
+_UNTAKEN, _DONE, _LOCK, IS_OVER = range(0, 32, 8)
+_STEP, _N_PIECES, _N_SHARES, _OWN, _PARENT, _FIRST_COUNT = range(32, 38)
+_MOST_MOVES = 256  # pieces of a partition
+BOARD_WORDS = _FIRST_COUNT + _MOST_MOVES
+
+_MOST_PIECE_UPDATES = 1 << 26  # short enough for Ctrl-C
+
+
+class Store(Struct):
+    """Stored histograms, by slot."""
+
+    cells: Int64s
+    size: int
+    min_rows: int  # a smaller node gains nothing from subtraction
+
+
+class Crew(Struct):
+    """The threads that work on one node at a time."""
+
+    size: int
+    least_rows: int  # that make a piece worth handing over
+    board: Int64s  # zeros
+    visit: Visit
+    store: Store
+
+
+class Member(Struct):
+    """One thread of a crew."""
+
+    scratch: Scratch
+    visit: Visit  # the crew's, but with a cut of its own
+
+
+@inline
+def histogram_at(store: Store, slot: int) -> Int64s:
+    """A stored histogram, which is empty for `NO_SLOT`."""
+    return store.cells[max(slot, 0) * store.size : (slot + 1) * store.size]
+
+
+@inline
+def _cut(count: int, piece: int, n_pieces: int) -> tuple[int, int]:
+    return count * piece // n_pieces, count * (piece + 1) // n_pieces
+
+
+@inline
+def _add_block(fit: Fit, first: int, cells: Int64s, sign: int, sums: Int64s) -> None:
+    """Add some planes to others in one block of columns or, with a sign of 0, clear those."""
+    start, stop = block_cells(fit.bins, first)
+    for base in range(0, len(sums), len(fit.bins.edges)):
+        if sign:
+            add_cells(cells[base + start : base + stop], sign, sums[base + start :])
+        else:
+            clear(sums[base + start : base + stop])
+
+
+@inline
+def _sum_piece(fit: Fit, crew: Crew, scratch: Scratch, piece: int) -> None:
+    """One share of the entries, in one block of columns."""
+    board, visit, n_shares = crew.board, crew.visit, crew.board[_N_SHARES]
+    start, stop = _cut(visit.node[0].n_rows, piece % n_shares, n_shares)
+    first, is_own = piece // n_shares * BLOCK_COLUMNS, board[_OWN] != NO_SLOT
+    histogram = histogram_at(crew.store, board[_OWN if is_own else _PARENT])
+    for p in range(visit.totals[0].n_planes):
+        scratch.window_planes[0] = visit.planes[p]
+        plane = scratch.window_planes[0]
+        plane.start, plane.stop = max(plane.start, start), min(plane.stop, stop)
+        if plane.start >= plane.stop or not plane.n_built:
+            continue
+        whole = stored_planes(fit, histogram, plane)
+        cells = scratch.partial[0 : len(whole)] if n_shares > 1 else whole
+        if is_own or n_shares > 1:
+            _add_block(fit, first, cells, 0, cells)
+        add_to_block(fit, visit.node[0], plane, 1 if is_own else -1, scratch, first, cells)
+        if n_shares > 1:
+            lock(board, _LOCK)
+            _add_block(fit, first, cells, 1, whole)
+            unlock(board, _LOCK)
+        elif is_own and board[_PARENT] != NO_SLOT:
+            parent = stored_planes(fit, histogram_at(crew.store, board[_PARENT]), plane)
+            _add_block(fit, first, cells, -1, parent)
+
+
+@inline
+def _search_piece(fit: Fit, crew: Crew, member: Member, first: int, last: int) -> None:
+    own, shared = member.visit, crew.visit
+    own.cut[0].merit = NO_GAIN
+    search_turns(fit, own, member.scratch, histogram_at(crew.store, own.node[0].slot), first, last)
+    lock(crew.board, _LOCK)
+    if is_better(own.cut[0].merit, own.cut[0].precedence, shared):
+        shared.cut[0] = own.cut[0]
+        binning = fit.bins.binnings[own.cut[0].column]
+        for code in range(binning.n_bins + 1 if binning.is_categorical else 0):
+            shared.level_marks[code] = own.level_marks[code]
+        for i in range(own.cut[0].n_levels):
+            shared.levels[i] = own.levels[i]
+    unlock(crew.board, _LOCK)
+
+
+@helper
+def _do_piece(fit: Fit, crew: Crew, member: Member, piece: int) -> None:
+    step, n_pieces, node = crew.board[_STEP], crew.board[_N_PIECES], crew.visit.node[0]
+    start, stop = _cut(fit.rule.max_features if step == _SEARCH else node.n_rows, piece, n_pieces)
+    if step == _SUM and not member.scratch.cancelled[0]:
+        _sum_piece(fit, crew, member.scratch, piece)
+    elif step == _SEARCH:
+        _search_piece(fit, crew, member, start, stop)
+    elif step == _MARK:
+        mark_entries(fit, crew.visit, member.scratch, start, stop)
+    elif step == _PARTITION:
+        partition_entries(fit.entries, node, start, stop, crew.board[_FIRST_COUNT + piece])
+
+
+@inline
+def _take_piece(fit: Fit, crew: Crew, member: Member) -> bool:
+    untaken = fetch(crew.board, _UNTAKEN)
+    if untaken == 0 or not swap_if(crew.board, _UNTAKEN, untaken, untaken - 1):
+        return False
+    _do_piece(fit, crew, member, crew.board[_N_PIECES] - untaken)
+    fetch_add(crew.board, _DONE, 1)
+    return True
+
+
+@helper
+def _run(fit: Fit, crew: Crew, member: Member, step: int, n_pieces: int) -> None:
+    board = crew.board
+    board[_STEP], board[_N_PIECES] = step, n_pieces
+    if n_pieces == 1 or crew.size == 1:
+        for piece in range(n_pieces):
+            _do_piece(fit, crew, member, piece)
+        return
+    board[_DONE] = n_tries = 0
+    fetch_add(board, _UNTAKEN, n_pieces)
+    while fetch(board, _DONE) < n_pieces:
+        n_tries = 0 if _take_piece(fit, crew, member) else linger(n_tries)
+
+
+@inline
+def serve(fit: Fit, crew: Crew, member: Member) -> None:
+    """Take pieces until the leader is done."""
+    n_tries = 0
+    while not (fetch(crew.board, IS_OVER) or member.scratch.cancelled[0]):
+        n_tries = 0 if _take_piece(fit, crew, member) else linger(n_tries)
+
+
+@inline
+def _count_pieces(crew: Crew, n_rows: int) -> int:
+    """One for each thread, or a few where they are long, so that a slow thread takes fewer."""
+    wanted = n_rows // crew.least_rows
+    if wanted < 2 or crew.size == 1:
+        return 1
+    return min(wanted, crew.size * min(1 + wanted // (32 * crew.size), 4), _MOST_MOVES)
+
+
+@helper
+def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int) -> None:
+    """Build the visited node's histogram in one slot and take it out of another, where given."""
+    visit, n_columns = crew.visit, len(fit.bins.binnings)
+    n_rows, n_blocks = visit.node[0].n_rows, -(-n_columns // BLOCK_COLUMNS)
+    n_shares = 1 + n_rows * min(n_columns, BLOCK_COLUMNS) // _MOST_PIECE_UPDATES
+    if n_blocks < 2 * crew.size:
+        n_shares = max(n_shares, _count_pieces(crew, n_rows))
+    crew.board[_N_SHARES], crew.board[_OWN], crew.board[_PARENT] = n_shares, own, parent
+    n_merged = visit.totals[0].n_planes if n_shares > 1 and own != NO_SLOT else 0
+    for p in range(n_merged):
+        clear(stored_planes(fit, histogram_at(crew.store, own), visit.planes[p]))
+    _run(fit, crew, member, _SUM, n_shares * n_blocks)
+    for p in range(n_merged if parent != NO_SLOT else 0):
+        cells = stored_planes(fit, histogram_at(crew.store, own), visit.planes[p])
+        add_cells(cells, -1, stored_planes(fit, histogram_at(crew.store, parent), visit.planes[p]))
+
+
+@inline
+def search_columns(fit: Fit, crew: Crew, member: Member) -> None:
+    """Find the visited node's best cut."""
+    node, n_drawn, first = crew.visit.node[0], fit.rule.max_features, 0
+    if crew.size > 1:
+        cells = len(fit.bins.edges) * n_drawn // len(fit.bins.binnings)
+        work = cells if node.slot != NO_SLOT else 4 * node.n_rows * n_drawn
+        n_pieces = min(n_drawn, crew.size, work // (2 * crew.least_rows))
+        if n_pieces > 1:
+            _run(fit, crew, member, _SEARCH, n_pieces)
+            first = n_drawn
+    histogram = histogram_at(crew.store, node.slot)
+    search_turns(fit, crew.visit, member.scratch, histogram, first, fit.rule.n_tree_columns)
+
+
+@inline
+def mark_node(fit: Fit, crew: Crew, member: Member) -> None:
+    """Mark all of the visited node's entries."""
+    n_rows = crew.visit.node[0].n_rows
+    n_pieces = _count_pieces(crew, n_rows >> 1)
+    if n_pieces > 1:
+        _run(fit, crew, member, _MARK, n_pieces)
+    else:
+        mark_entries(fit, crew.visit, member.scratch, 0, n_rows)
+
+
+@inline
+def partition_node(fit: Fit, crew: Crew, member: Member) -> None:
+    """Move all of the visited node's entries."""
+    node = crew.visit.node[0]
+    n_pieces = _count_pieces(crew, node.n_rows >> 1)
+    if n_pieces == 1:
+        partition_entries(fit.entries, node, 0, node.n_rows, 0)
+        return
+    n_right = crew.board[_FIRST_COUNT] = 0
+    for piece in range(n_pieces - 1):
+        start, stop = _cut(node.n_rows, piece, n_pieces)
+        n_right += count_marks(fit.entries.marks[node.start + start : node.start + stop])[0]
+        crew.board[_FIRST_COUNT + piece + 1] = n_right
+    _run(fit, crew, member, _PARTITION, n_pieces)

@@ -1,0 +1,35 @@
+"""Logarithms and exponentials from arithmetic alone, since libraries differ in the last place."""
+
+from typing import Any
+
+import numpy as np
+from numba import int64
+
+from gputree.kernels.cpu.jit import inline
+from gputree.kernels.cpu.lanes import as_bits, from_bits, spread, to_floats
+from gputree.kernels.cpu.machine import bits_float
+from gputree.kernels.layout import LN2, MOST_LOG, ROOT_HALF_BITS, TWO_OVER_LN2
+
+
+@inline
+def log2(x: Any) -> Any:
+    """Of lanes, by the series of atanh."""
+    exponent = (as_bits(x) - ROOT_HALF_BITS) >> 52
+    near_one = from_bits(as_bits(x) - (exponent << 52))
+    ratio = (near_one - 1.0) / (near_one + 1.0)
+    square, series = ratio * ratio, spread(1 / 19)
+    for odd in range(17, 0, -2):
+        series = series * square + 1 / odd
+    return to_floats(exponent) + TWO_OVER_LN2 * ratio * series
+
+
+@inline
+def exp(x: float) -> float:
+    """To about 13 digits. The result is neither zero nor infinite."""
+    x = x if x > -MOST_LOG else -MOST_LOG
+    x = x if x < MOST_LOG else MOST_LOG
+    exponent = np.rint(x * (1 / LN2))
+    rest, series = x - exponent * LN2, 1.0
+    for order in range(11, 0, -1):
+        series = series * (rest * (1 / order)) + 1.0
+    return series * bits_float((int64(exponent) + 1023) << 52)

@@ -1,0 +1,176 @@
+"""Grow a tree node by node: depth-first, or best-first where its leaves are limited."""
+
+from gputree.kernels.cpu.atomics import fetch_add
+from gputree.kernels.cpu.crew import (
+    Crew,
+    Member,
+    build_histogram,
+    histogram_at,
+    mark_node,
+    partition_node,
+    search_columns,
+    serve,
+)
+from gputree.kernels.cpu.histogram import lay_planes
+from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.partition import make_children
+from gputree.kernels.cpu.queue import pop, push
+from gputree.kernels.cpu.refine import settle_split
+from gputree.kernels.cpu.split import may_split, open_node, total_node
+from gputree.kernels.cpu.workspace import END_NODE, N_FREE, NEXT_NODE, Scratch
+from gputree.kernels.layout import LEAF, N_LEVELS, N_NODES, N_SLOTS, NO_SLOT, UNSEARCHED, Fit, Table
+
+SERVE = -1  # in place of a node
+CLAIMED_NODES = 64  # at a time, so that threads seldom meet at the table's count
+_SHALLOW = 3  # a subtree of so few levels is not worth dealing out
+
+
+@inline
+def _take_slot(table: Table, crew: Crew, scratch: Scratch) -> int:
+    if scratch.holdings[N_FREE]:
+        scratch.holdings[N_FREE] -= 1
+        return scratch.free_slots[scratch.holdings[N_FREE]]
+    slot = fetch_add(table.counts, N_SLOTS, 1)
+    return slot if (slot + 1) * crew.store.size <= len(crew.store.cells) else NO_SLOT
+
+
+@inline
+def _free_slot(scratch: Scratch, slot: int) -> int:
+    if slot != NO_SLOT:
+        scratch.free_slots[scratch.holdings[N_FREE]] = slot
+        scratch.holdings[N_FREE] += 1
+    return NO_SLOT
+
+
+@inline
+def _take_pair(table: Table, scratch: Scratch) -> int:
+    holdings = scratch.holdings
+    if holdings[NEXT_NODE] == holdings[END_NODE]:
+        holdings[NEXT_NODE] = fetch_add(table.counts, N_NODES, CLAIMED_NODES)
+        holdings[END_NODE] = holdings[NEXT_NODE] + CLAIMED_NODES
+        for index in range(holdings[NEXT_NODE], holdings[END_NODE]):
+            table.nodes[index].column = LEAF
+    holdings[NEXT_NODE] += 2
+    return holdings[NEXT_NODE] - 2
+
+
+@helper
+def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> None:
+    """Give a node its split and two children, or make it a leaf."""
+    visit, scratch = crew.visit, member.scratch
+    visit.node[0] = table.nodes[index]
+    node = visit.node[0]
+    is_open, is_stale = open_node(fit, visit)
+    if is_open:
+        scratch.n_searched[0] += node.n_rows
+        is_worth_storing = node.depth + 1 < fit.rule.max_depth or crew.size > 1
+        if node.slot == NO_SLOT and is_worth_storing and node.n_rows >= 2 * crew.store.min_rows:
+            node.slot, is_stale = _take_slot(table, crew, scratch), True
+        if is_stale and node.slot != NO_SLOT:
+            build_histogram(fit, crew, member, node.slot, NO_SLOT)
+        if scratch.cancelled[0]:  # the histogram may be unfinished
+            return
+        total_node(fit, visit, scratch, histogram_at(crew.store, node.slot))
+        search_columns(fit, crew, member)
+        if visit.cut[0].merit >= 0:
+            mark_node(fit, crew, member)
+            settle_split(fit, visit, scratch)
+    if node.column < 0:
+        node.slot = _free_slot(scratch, node.slot)
+    else:
+        node.first_child = _take_pair(table, scratch)
+        make_children(fit, visit, table.nodes[node.first_child :])
+    if node.n_levels:
+        node.threshold = first = fetch_add(table.counts, N_LEVELS, node.n_levels)
+        for i in range(node.n_levels):
+            table.levels[first + i] = visit.levels[i]
+    table.nodes[index] = node
+
+
+@helper
+def _split(fit: Fit, table: Table, crew: Crew, member: Member, index: int, is_last: bool) -> int:
+    """Move a node's entries and its histogram to its children. Returns the smaller child."""
+    nodes, visit = table.nodes, crew.visit
+    visit.node[0] = nodes[index]
+    partition_node(fit, crew, member)
+    node, slot = nodes[index], nodes[index].slot
+    small = node.first_child + (2 * node.n_left > node.n_rows)
+    large = nodes[2 * node.first_child + 1 - small]
+    if is_last or large.n_rows < crew.store.min_rows or not may_split(fit.rule, large):
+        slot = _free_slot(member.scratch, slot)
+    if slot != NO_SLOT:
+        large.slot, nodes[small].slot = slot, _take_slot(table, crew, member.scratch)
+        visit.node[0] = nodes[small]
+        lay_planes(fit, visit)
+        build_histogram(fit, crew, member, nodes[small].slot, slot)
+    return small
+
+
+@inline
+def _must_stop(table: Table, member: Member, level_room: int) -> bool:
+    return table.counts[N_LEVELS] > level_room or member.scratch.cancelled[0] != 0
+
+
+@inline
+def _grow_depth_first(
+    fit: Fit, table: Table, crew: Crew, member: Member, root: int, level_room: int, dealt_rows: int
+) -> None:
+    stack, height = member.scratch.waiting, 1
+    stack[0] = root
+    while height and not _must_stop(table, member, level_room):
+        height -= 1
+        index, node = stack[height], table.nodes[stack[height]]
+        if node.n_rows <= dealt_rows and node.depth + _SHALLOW < fit.rule.max_depth:
+            continue
+        _search(fit, table, crew, member, index)
+        if node.column >= 0:
+            # The smaller child goes first, so the stack and the slots in use stay logarithmic.
+            small = _split(fit, table, crew, member, index, False)
+            stack[height], stack[height + 1] = 2 * node.first_child + 1 - small, small
+            height += 2
+
+
+@inline
+def _grow_best_first(fit: Fit, table: Table, crew: Crew, member: Member, level_room: int) -> None:
+    """After a stop, this goes over the nodes that are already grown, and then carries on."""
+    nodes, heap, last_turn = table.nodes, member.scratch.waiting, fit.rule.max_leaves - 2
+    if nodes[0].column == UNSEARCHED:
+        _search(fit, table, crew, member, 0)
+    count = push(nodes, heap, 0, 0, 0)
+    for turn in range(last_turn + 1):
+        if count == 0:
+            break
+        count -= 1
+        index = pop(nodes, heap, count)
+        first = nodes[index].first_child
+        if nodes[first].column == UNSEARCHED:
+            if _must_stop(table, member, level_room):
+                return
+            _split(fit, table, crew, member, index, turn == last_turn)
+            for child in range(first, first + 2):
+                nodes[child].column = LEAF
+                if turn < last_turn:
+                    _search(fit, table, crew, member, child)
+        for side in range(2):
+            count = push(nodes, heap, count, first + side, 2 * turn + side)
+    for left in range(count - 1, -1, -1):
+        node = nodes[pop(nodes, heap, left)]
+        node.column = nodes[node.first_child].column = nodes[node.first_child + 1].column = LEAF
+
+
+@kernel
+def grow_subtree(
+    fit: Fit, table: Table, crew: Crew, member: Member, root: int, level_room: int, dealt_rows: int
+) -> None:
+    """Lead the crew through all below a node, or `SERVE` in it.
+
+    Nodes are left `UNSEARCHED` if they have at most `dealt_rows`, or once the table's lists of
+    categories pass `level_room`.
+    """
+    if root == SERVE:
+        serve(fit, crew, member)
+        return
+    if fit.rule.max_leaves:
+        _grow_best_first(fit, table, crew, member, level_room)
+    else:
+        _grow_depth_first(fit, table, crew, member, root, level_room, dealt_rows)
