@@ -13,6 +13,7 @@ from gputree.kernels.layout import Bins, Survey
 from gputree.kernels.struct import Float64s, Int32s, Struct
 
 TILE_ROWS = 256
+_CACHED_BYTES = 1 << 21  # so short a column of codes gains nothing from prefetching
 AHEAD = 32  # entries that are prefetched; `Entries.rows` has this many to spare
 
 
@@ -50,7 +51,10 @@ def gather_codes(bins: Bins, column: int, rows: Int32s, codes: Int32s) -> None:
     first, step = code_address(bins, 0, column), len(bins.binnings) * bins.code_size
     if len(bins.codes_by_column):
         first, step = address(bins.codes_by_column, column * bins.column_size), bins.code_size
-    if bins.code_size == 1:
+    if step == 1 and bins.column_size <= _CACHED_BYTES:
+        for i in range(len(codes)):
+            codes[i] = read_code(first + rows[i], 1)
+    elif bins.code_size == 1:
         _gather(first, step, rows, 1, codes)
     else:
         _gather(first, step, rows, bins.code_size, codes)

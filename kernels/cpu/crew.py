@@ -5,6 +5,7 @@ take pieces as they come, and so does the leader, which therefore never waits fo
 """
 
 from gputree.kernels.cpu.atomics import fetch, fetch_add, linger, lock, swap_if, unlock
+from gputree.kernels.cpu.bundles import Bundles, spread_bundles
 from gputree.kernels.cpu.categories import is_better
 from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.histogram import add_cells, add_to_block, block_cells, clear, stored_planes
@@ -13,16 +14,16 @@ from gputree.kernels.cpu.partition import partition_entries
 from gputree.kernels.cpu.refine import count_marks, mark_entries
 from gputree.kernels.cpu.split import search_turns
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
-from gputree.kernels.layout import NO_SLOT, Fit
+from gputree.kernels.layout import NO_SLOT, Bins, Fit
 from gputree.kernels.struct import Int64s, Struct
 
 _SUM, _SEARCH, _MARK, _PARTITION = range(4)
 
 # Places on the board. Words that are polled have a cache line each.
 _UNTAKEN, _DONE, _LOCK, IS_OVER = range(0, 32, 8)
-_STEP, _N_PIECES, _N_SHARES, _OWN, _PARENT, _FIRST_COUNT = range(32, 38)
+_STEP, _N_PIECES, _N_SHARES, _IS_MERGED, _OWN, _PARENT, _FIRST_COUNT = range(32, 39)
 _MOST_MOVES = 256  # pieces of a partition
-BOARD_WORDS = _FIRST_COUNT + _MOST_MOVES
+BOARD_WORDS = _FIRST_COUNT + _MOST_MOVES + 1
 
 _MOST_PIECE_UPDATES = 1 << 26  # short enough for Ctrl-C
 
@@ -33,6 +34,7 @@ class Store(Struct):
     cells: Int64s
     size: int
     min_rows: int  # a smaller node gains nothing from subtraction
+    bundles: Bundles
 
 
 class Crew(Struct):
@@ -64,10 +66,10 @@ def _cut(count: int, piece: int, n_pieces: int) -> tuple[int, int]:
 
 
 @inline
-def _add_block(fit: Fit, first: int, cells: Int64s, sign: int, sums: Int64s) -> None:
+def _add_block(bins: Bins, first: int, cells: Int64s, sign: int, sums: Int64s) -> None:
     """Add some planes to others in one block of columns or, with a sign of 0, clear those."""
-    start, stop = block_cells(fit.bins, first)
-    for base in range(0, len(sums), len(fit.bins.edges)):
+    start, stop = block_cells(bins, first)
+    for base in range(0, len(sums), len(bins.edges)):
         if sign:
             add_cells(cells[base + start : base + stop], sign, sums[base + start :])
         else:
@@ -75,30 +77,39 @@ def _add_block(fit: Fit, first: int, cells: Int64s, sign: int, sums: Int64s) -> 
 
 
 @inline
+def _summed_bins(fit: Fit, store: Store) -> Bins:
+    return store.bundles.bins if len(store.bundles.offsets) else fit.bins
+
+
+@inline
 def _sum_piece(fit: Fit, crew: Crew, scratch: Scratch, piece: int) -> None:
-    """One share of the entries, in one block of columns."""
-    board, visit, n_shares = crew.board, crew.visit, crew.board[_N_SHARES]
+    """One share of the entries, in one block of columns or bundles."""
+    board, visit, store, bins = crew.board, crew.visit, crew.store, _summed_bins(fit, crew.store)
+    n_shares, is_merged, is_own = board[_N_SHARES], board[_IS_MERGED], board[_OWN] != NO_SLOT
     start, stop = _cut(visit.node[0].n_rows, piece % n_shares, n_shares)
-    first, is_own = piece // n_shares * BLOCK_COLUMNS, board[_OWN] != NO_SLOT
-    histogram = histogram_at(crew.store, board[_OWN if is_own else _PARENT])
+    first, size = piece // n_shares * BLOCK_COLUMNS, len(bins.edges)
     for p in range(visit.totals[0].n_planes):
         scratch.window_planes[0] = visit.planes[p]
         plane = scratch.window_planes[0]
         plane.start, plane.stop = max(plane.start, start), min(plane.stop, stop)
         if plane.start >= plane.stop or not plane.n_built:
             continue
-        whole = stored_planes(fit, histogram, plane)
-        cells = scratch.partial[0 : len(whole)] if n_shares > 1 else whole
-        if is_own or n_shares > 1:
-            _add_block(fit, first, cells, 0, cells)
-        add_to_block(fit, visit.node[0], plane, 1 if is_own else -1, scratch, first, cells)
-        if n_shares > 1:
+        whole = stored_planes(fit, histogram_at(store, board[_OWN if is_own else _PARENT]), plane)
+        cells = scratch.partial[0 : plane.n_built * size] if is_merged else whole
+        if is_own or is_merged:
+            _add_block(bins, first, cells, 0, cells)
+        add_to_block(fit, bins, visit.node[0], plane, 1 if is_own else -1, scratch, first, cells)
+        if is_merged:
             lock(board, _LOCK)
-            _add_block(fit, first, cells, 1, whole)
+            for word in range(plane.n_built if len(store.bundles.offsets) else 0):
+                sums = whole[word * len(fit.bins.edges) :]
+                spread_bundles(store.bundles, first, cells[word * size :], sums)
+            if len(store.bundles.offsets) == 0:
+                _add_block(bins, first, cells, 1, whole)
             unlock(board, _LOCK)
         elif is_own and board[_PARENT] != NO_SLOT:
-            parent = stored_planes(fit, histogram_at(crew.store, board[_PARENT]), plane)
-            _add_block(fit, first, cells, -1, parent)
+            parent = stored_planes(fit, histogram_at(store, board[_PARENT]), plane)
+            _add_block(bins, first, cells, -1, parent)
 
 
 @inline
@@ -128,7 +139,8 @@ def _do_piece(fit: Fit, crew: Crew, member: Member, piece: int) -> None:
     elif step == _MARK:
         mark_entries(fit, crew.visit, member.scratch, start, stop)
     elif step == _PARTITION:
-        partition_entries(fit.entries, node, start, stop, crew.board[_FIRST_COUNT + piece])
+        counts = crew.board[_FIRST_COUNT + piece :]
+        partition_entries(fit.entries, node, start, stop, counts[0], counts[1] - counts[0])
 
 
 @inline
@@ -175,13 +187,14 @@ def _count_pieces(crew: Crew, n_rows: int) -> int:
 @helper
 def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int) -> None:
     """Build the visited node's histogram in one slot and take it out of another, where given."""
-    visit, n_columns = crew.visit, len(fit.bins.binnings)
+    visit, n_columns = crew.visit, len(_summed_bins(fit, crew.store).binnings)
     n_rows, n_blocks = visit.node[0].n_rows, -(-n_columns // BLOCK_COLUMNS)
     n_shares = 1 + n_rows * min(n_columns, BLOCK_COLUMNS) // _MOST_PIECE_UPDATES
     if n_blocks < 2 * crew.size:
         n_shares = max(n_shares, _count_pieces(crew, n_rows))
     crew.board[_N_SHARES], crew.board[_OWN], crew.board[_PARENT] = n_shares, own, parent
-    n_merged = visit.totals[0].n_planes if n_shares > 1 and own != NO_SLOT else 0
+    is_merged = crew.board[_IS_MERGED] = n_shares > 1 or len(crew.store.bundles.offsets) > 0
+    n_merged = visit.totals[0].n_planes if is_merged and own != NO_SLOT else 0
     for p in range(n_merged):
         clear(stored_planes(fit, histogram_at(crew.store, own), visit.planes[p]))
     _run(fit, crew, member, _SUM, n_shares * n_blocks)
@@ -222,11 +235,12 @@ def partition_node(fit: Fit, crew: Crew, member: Member) -> None:
     node = crew.visit.node[0]
     n_pieces = _count_pieces(crew, node.n_rows >> 1)
     if n_pieces == 1:
-        partition_entries(fit.entries, node, 0, node.n_rows, 0)
+        partition_entries(fit.entries, node, 0, node.n_rows, 0, node.n_rows - node.n_left)
         return
     n_right = crew.board[_FIRST_COUNT] = 0
     for piece in range(n_pieces - 1):
         start, stop = _cut(node.n_rows, piece, n_pieces)
         n_right += count_marks(fit.entries.marks[node.start + start : node.start + stop])[0]
         crew.board[_FIRST_COUNT + piece + 1] = n_right
+    crew.board[_FIRST_COUNT + n_pieces] = node.n_rows - node.n_left
     _run(fit, crew, member, _PARTITION, n_pieces)

@@ -6,14 +6,17 @@ sorted by class, so only one plane is written at a time, and it stays in the cac
 
 from typing import Any
 
+from numba import int64
+
 from gputree.kernels.cpu.binning import AHEAD, code_address, read_code
 from gputree.kernels.cpu.entries import class_end, fill_words, first_entry
 from gputree.kernels.cpu.jit import helper, inline
-from gputree.kernels.cpu.machine import add_pair, bit_length, prefetch
+from gputree.kernels.cpu.machine import add_pair, address, bit_length, prefetch
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
-from gputree.kernels.layout import AMOUNT, COUNT, WEIGHT, Bins, Fit
+from gputree.kernels.layout import AMOUNT, COUNT, WEIGHT, Bins, Fit, column_cells
 from gputree.kernels.struct import Int32s, Int64s
 
+BYTE_CELLS = column_cells(255)
 _COUNT_BITS = 16  # below the weight, where the two share a word
 
 
@@ -78,17 +81,32 @@ def _add_words(
     cells: Int64s,
     others: Int64s,
     is_paired: bool,
+    slopes: int,
 ) -> None:
+    """`slopes` is where the next tile's words will be fetched from by row, or 0."""
     n, size = len(columns), bins.code_size
     low, high = code_address(bins, 0, columns[0]), code_address(bins, 0, columns[n - 1])
-    step, is_run = len(bins.binnings) * size, size == 1
+    step, is_run, is_even = len(bins.binnings) * size, size == 1, True
     for c in range(n):
         is_run &= columns[c] == columns[0] + c
+        is_even &= offsets[c] == offsets[0] + c * BYTE_CELLS
+    even_cells = cells[offsets[0] << int64(is_paired) :]
     for i in range(len(words)):
         prefetch(low + rows[i + AHEAD // 2] * step)
         prefetch(high + rows[i + AHEAD // 2] * step)
+        if slopes and i + TILE_ENTRIES < len(rows):
+            prefetch(slopes + rows[i + TILE_ENTRIES] * (16 if is_paired else 8))
         word, other = words[i], others[i]
-        if is_run:
+        if is_run and is_even:  # constant offsets spare a load and an addition for each cell
+            codes, run = low + rows[i] * step, even_cells
+            for _ in range(n >> 2):
+                for k in range(4):
+                    cell = k * BYTE_CELLS + read_code(codes + k, 1)
+                    _add_row(run, cell, word, other, is_paired)
+                codes, run = codes + 4, run[4 * BYTE_CELLS << int64(is_paired) :]
+            for k in range(n & 3):
+                _add_row(run, k * BYTE_CELLS + read_code(codes + k, 1), word, other, is_paired)
+        elif is_run:
             codes = low + rows[i] * step
             for c in range(n):
                 _add_row(cells, offsets[c] + read_code(codes + c, 1), word, other, is_paired)
@@ -101,9 +119,15 @@ def _add_words(
 
 @helper
 def _add_rows(
-    bins: Bins, rows: Int32s, words: Int64s, columns: Int32s, offsets: Int32s, cells: Int64s
+    bins: Bins,
+    rows: Int32s,
+    words: Int64s,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    slopes: int,
 ) -> None:
-    _add_words(bins, rows, words, columns, offsets, cells, words, False)
+    _add_words(bins, rows, words, columns, offsets, cells, words, False, slopes)
 
 
 @helper
@@ -133,6 +157,7 @@ def _pack(weights: Int64s, amounts: Int64s) -> int:
 @helper
 def add_entries(
     fit: Fit,
+    bins: Bins,
     node: Any,
     plane: Any,
     sign: int,
@@ -143,10 +168,12 @@ def add_entries(
 ) -> None:
     """Add a plane's entries to `cells`, in the first `n_columns` of the scratch's block."""
     columns, offsets = scratch.block_columns[0:n_columns], scratch.block_offsets
-    n_cells = offsets[n_columns - 1] + fit.bins.binnings[columns[n_columns - 1]].n_bins + 1
+    n_cells = offsets[n_columns - 1] + bins.binnings[columns[n_columns - 1]].n_bins + 1
     n_words, first = plane.n_built, first_entry(fit.entries, node)
     is_long = (plane.stop - plane.start) * n_columns > n_cells
     may_share = n_words > 1 and is_long and 2 * n_cells <= len(scratch.paired)
+    slopes = address(fit.entries.slopes, fit.roots[node.tree].first_slope)
+    slopes = slopes if len(fit.entries.slopes) else 0
     paired, n_paired, paired_weight = scratch.paired[0 : 2 * n_cells], 0, 0
     for start in range(plane.start, plane.stop if n_words else 0, TILE_ENTRIES):
         n, rows = min(TILE_ENTRIES, plane.stop - start), fit.entries.rows[first + start :]
@@ -158,7 +185,7 @@ def add_entries(
         if bits:
             packed, sums = paired[0:n_cells], cells[stride:]
             clear(packed)
-            _add_rows(fit.bins, rows, amounts, columns, offsets, packed)
+            _add_rows(bins, rows, amounts, columns, offsets, packed, slopes)
             for i in range(n_cells):
                 cells[i] += sign * (packed[i] & ((1 << bits) - 1))
                 sums[i] += sign * (packed[i] >> bits)
@@ -172,14 +199,14 @@ def add_entries(
                 n_paired = paired_weight = 0
             if n_paired == 0:
                 clear(paired)
-            _add_words(fit.bins, rows, words, columns, offsets, paired, amounts, True)
+            _add_words(bins, rows, words, columns, offsets, paired, amounts, True, slopes)
             n_paired, paired_weight = n_paired + n, paired_weight + weight
             continue
         for word in range(n_words):
             fill_words(fit, node, plane.word + word, start, start + n, words)
             for i in range(n if sign < 0 else 0):
                 words[i] = -words[i]
-            _add_rows(fit.bins, rows, words, columns, offsets, cells[word * stride :])
+            _add_rows(bins, rows, words, columns, offsets, cells[word * stride :], 0)
     if n_paired:
         _unpair(paired, sign, cells, stride)
 
@@ -195,15 +222,22 @@ def block_cells(bins: Bins, first: int) -> tuple[int, int]:
 
 @inline
 def add_to_block(
-    fit: Fit, node: Any, plane: Any, sign: int, scratch: Scratch, first: int, cells: Int64s
+    fit: Fit,
+    bins: Bins,
+    node: Any,
+    plane: Any,
+    sign: int,
+    scratch: Scratch,
+    first: int,
+    cells: Int64s,
 ) -> None:
     """Add a plane's entries to `stored_planes`, or take them away, in the block from `first`."""
-    binnings = fit.bins.binnings
+    binnings = bins.binnings
     count, base = min(BLOCK_COLUMNS, len(binnings) - first), binnings[first].offset
     for c in range(count):
         scratch.block_columns[c] = first + c
         scratch.block_offsets[c] = binnings[first + c].offset - base
-    add_entries(fit, node, plane, sign, scratch, count, cells[base:], len(fit.bins.edges))
+    add_entries(fit, bins, node, plane, sign, scratch, count, cells[base:], len(bins.edges))
 
 
 @inline

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gputree.kernels.cpu.machine import call_llvm
-from gputree.kernels.cpu.spans import WORD, item_pointer
+from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer
 
 LANES = 8
 
@@ -163,6 +163,29 @@ def spread_last(_: Any, lanes: Any) -> Any:
 def flag_bits(_: Any, flags: Any) -> Any:
     """An integer with a bit for each lane, the first lane lowest."""
     return types.int64(_FLAGS), lambda _, b, __, a: b.zext(b.bitcast(a[0], ir.IntType(LANES)), WORD)
+
+
+@intrinsic
+def store_chosen(_: Any, target: Any, index: Any, source: Any, first: Any, flags: Any) -> Any:
+    """Write the items of `source[first : first + LANES]` whose bit is set, and then the others."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(1 << LANES)]
+        kind = ir.VectorType(BYTE, LANES)
+        table = ir.ArrayType(kind, len(orders))([kind(order) for order in orders])
+        table = context.insert_unique_const(builder.module, "lane_orders", table)
+        order = builder.load(builder.gep(table, [WORD(0), args[4]]))
+        vector = ir.VectorType(context.get_data_type(source.item), LANES)
+        order = builder.zext(order, ir.VectorType(ir.IntType(source.item.bitwidth), LANES))
+        places = (item_pointer(context, builder, source, *args[i : i + 2], LANES) for i in (0, 2))
+        to, given = (builder.bitcast(place, vector.as_pointer()) for place in places)
+        items, moved = builder.load(given, align=4), vector(None)
+        for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation
+            item = builder.extract_element(items, builder.extract_element(order, lane))
+            moved = builder.insert_element(moved, item, lane)
+        builder.store(moved, to, align=4)
+
+    return types.void(source, types.int64, source, types.int64, types.int64), emit
 
 
 def _conversion(instruction: str, source: _LanesType, target: _LanesType) -> Any:

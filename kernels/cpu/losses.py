@@ -30,6 +30,7 @@ class Sheet(Struct):
     hessians: Float64s
     highest: Float64s
     totals: Float64s
+    powers: Float64s  # (outputs, rows)
     words: Int64s  # twice as long
     found: Int64s  # see `Scorer.grade`
 
@@ -82,9 +83,11 @@ def _total_classes(scores: Scores, sheet: Sheet, first: int, n: int) -> None:
         for i in range(n):
             value = scores.sums[start + i]
             highest[i] = value if value > highest[i] else highest[i]
-    for start in range(first, len(scores.sums), n_rows):
+    for output in range(len(scores.sums) // n_rows):
+        sums, powers = scores.sums[output * n_rows + first :], sheet.powers[output * SHEET_ROWS :]
         for i in range(n):
-            totals[i] += exp(scores.sums[start + i] - highest[i])
+            powers[i] = exp(sums[i] - highest[i])
+            totals[i] += powers[i]
     for i in range(n):
         sheet.losses[i] = highest[i] - scores.sums[scores.labels[first + i] * n_rows + first + i]
     _add_logarithms(sheet, n)
@@ -147,7 +150,7 @@ def grade_rows(scores: Scores, grading: Grading, sheet: Sheet, start: int, stop:
         for output in range(len(scores.sums) // n_rows if len(grading.slopes) else 0):
             place = output * n_rows + first
             for i in range(n if scores.loss == SOFTMAX_LOSS else 0):
-                share = exp(scores.sums[place + i] - sheet.highest[i]) / sheet.totals[i]
+                share = sheet.powers[output * SHEET_ROWS + i] / sheet.totals[i]
                 sheet.gradients[i] = (1.0 if scores.labels[first + i] == output else 0.0) - share
                 sheet.hessians[i] = share * (1.0 - share)
             _write_slopes(scores, grading, sheet, first, n, place)

@@ -2,40 +2,54 @@
 
 from typing import Any
 
+import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.criteria import value_scale
 from gputree.kernels.cpu.draws import mix
 from gputree.kernels.cpu.entries import first_entry
 from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.lanes import LANES, store_chosen
+from gputree.kernels.cpu.machine import address, count_ones, peek
 from gputree.kernels.cpu.workspace import Visit
 from gputree.kernels.layout import NEWTON, NO_SLOT, UNSEARCHED, Entries, Fit, Nodes
 from gputree.kernels.struct import Bytes
 
+_GATHER_BITS = 0x0102040810204080  # multiplying by it brings each byte's low bit to the top byte
+
 
 @inline
-def _scatter(marks: Bytes, source: Any, left: int, right: int, target: Any) -> None:
-    for i in range(len(marks)):
+def _scatter(marks: Bytes, n_right: int, source: Any, left: int, right: int, target: Any) -> None:
+    first, last_left, last_right = 0, left + len(marks) - n_right - LANES, right + n_right - LANES
+    while left <= last_left and right <= last_right:  # each side has room for a whole vector
+        flags = (peek(address(marks, first), np.int64) * _GATHER_BITS >> 56) & 255
+        store_chosen(target, left, source, first, flags ^ 255)
+        store_chosen(target, right, source, first, flags)
+        count = count_ones(flags)
+        first, left, right = first + LANES, left + LANES - count, right + count
+    for i in range(first, len(marks)):
         is_right = marks[i]
         target[left + (right - left) * is_right] = source[i]
         left, right = left + 1 - is_right, right + is_right
 
 
 @helper
-def partition_entries(entries: Entries, node: Any, start: int, stop: int, n_right: int) -> None:
-    """Move the node's entries `start` to `stop`, given how many earlier ones go right.
+def partition_entries(
+    entries: Entries, node: Any, start: int, stop: int, n_earlier: int, n_right: int
+) -> None:
+    """Move the node's entries `start` to `stop`, given how many go right before and among them.
 
     The move is stable, which keeps classes sorted and rows in the order of memory.
     """
     marks = entries.marks[node.start + start : node.start + stop]
     source = first_entry(entries, node) + start
     target = node.start + (~node.depth & 1) * len(entries.marks)
-    left, right = target + start - n_right, target + node.n_left + n_right
-    _scatter(marks, entries.rows[source:], left, right, entries.rows)
+    left, right = target + start - n_earlier, target + node.n_left + n_earlier
+    _scatter(marks, n_right, entries.rows[source:], left, right, entries.rows)
     if len(entries.targets):
-        _scatter(marks, entries.targets[source:], left, right, entries.targets)
+        _scatter(marks, n_right, entries.targets[source:], left, right, entries.targets)
     if len(entries.weights):
-        _scatter(marks, entries.weights[source:], left, right, entries.weights)
+        _scatter(marks, n_right, entries.weights[source:], left, right, entries.weights)
 
 
 @inline

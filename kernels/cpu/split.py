@@ -37,6 +37,7 @@ from gputree.kernels.layout import (
 from gputree.kernels.struct import Int64s
 
 _BINS_PER_ROW = 3  # with more bins than this for each row, ranking the rows is quicker
+_CACHED_BINS = 2048  # and so it is with more than this, unless rows are several to a bin
 _EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
 
 _column_cells = inline(column_cells)
@@ -166,12 +167,13 @@ def _draw_block(
     node, n_planes = visit.node[0], visit.totals[0].n_planes
     room = 0 if is_stored else len(scratch.block) // n_planes
     count = n_dense = stride = 0
+    most = max(_CACHED_BINS, node.n_rows >> 2)
     while count < min(last - first, BLOCK_COLUMNS):
         column = draw_column(fit, node, first + count)
         n_bins = fit.bins.binnings[column].n_bins
         width = _column_cells(n_bins)
         scratch.drawn[count], scratch.places[count] = column, -1
-        if n_bins <= _BINS_PER_ROW * node.n_rows and width <= room:
+        if n_bins <= min(_BINS_PER_ROW * node.n_rows, most) and width <= room:
             if stride + width > room:
                 break
             scratch.block_columns[n_dense], scratch.block_offsets[n_dense] = column, stride
@@ -181,7 +183,7 @@ def _draw_block(
     clear(scratch.block[0 : n_planes * stride])
     for p in range(n_planes if n_dense else 0):
         cells = scratch.block[p * stride :]
-        add_entries(fit, node, visit.planes[p], 1, scratch, n_dense, cells, stride)
+        add_entries(fit, fit.bins, node, visit.planes[p], 1, scratch, n_dense, cells, stride)
     return count, stride
 
 

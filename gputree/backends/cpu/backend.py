@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_sorted_on_host
+from gputree.backends.cpu.bundles import bundle_columns
+from gputree.backends.cpu.memory import subtracts
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.cpu.stand import CpuStand
 from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Scorer
@@ -70,6 +72,7 @@ class CpuBackend:
         n_trees, threads = len(planting.bags.keys), self._threads
         if self._source is None:
             self._source = self._all_entries(planting.rule)
+            self._bundles = bundle_columns(self._bins, subtracts(planting.rule, self._bins))
         n_apart = n_trees - n_trees % threads.count if min(n_trees, threads.count) > 1 else 0
 
         def grow_apart(thread: int, tree: int) -> Tree:
@@ -114,7 +117,9 @@ class CpuBackend:
             )
             fit = Fit(self._bins, entries, np.zeros(1, ROOT), rule, planting.signs)
             threads = self._threads if thread is None else self._threads.inline()
-            stand = self._stands[thread] = CpuStand(fit, threads, self._blocks, self._scorer)
+            stand = self._stands[thread] = CpuStand(
+                fit, self._bundles, threads, self._blocks, self._scorer
+            )
         entries, n_rows, weight = stand.fit.entries, len(source.marks), self._problem.weights.total
         if len(bags.bounds):
             n_rows = draw_bag(source, bags, tree, entries)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from gputree.kernels.cpu.bundles import Bundles
 from gputree.kernels.cpu.crew import Store
 from gputree.kernels.cpu.growth import CLAIMED_NODES
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, PLANE, TILE_ENTRIES, TOTALS, Scratch, Visit
-from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Fit, Table, plane_count
+from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Bins, Fit, Rule, Table, plane_count
 from gputree.kernels.struct import address_of
 
 _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
@@ -54,18 +55,24 @@ def new_visit(fit: Fit) -> Visit:
     )
 
 
-def new_store(fit: Fit, n_threads: int, dealt_rows: int) -> Store:
+def subtracts(rule: Rule, bins: Bins) -> bool:
+    """Whether histograms of all the columns are worth storing."""
+    is_small = plane_count(rule) * len(bins.edges) <= _MOST_STORED_CELLS
+    return is_small and 2 * rule.max_features >= len(bins.binnings)
+
+
+def new_store(fit: Fit, bundles: Bundles, n_threads: int, dealt_rows: int) -> Store:
     """Room for the histograms that let a child's be found by subtraction."""
     rule, n_rows, n_columns = fit.rule, len(fit.entries.marks), len(fit.bins.binnings)
     size = plane_count(rule) * len(fit.bins.edges)
     # Subtraction pays once a node's updates outweigh a few passes over its cells.
     min_rows = int((0.25 if size <= _CACHED_CELLS else 5) * size / n_columns) + 16
-    if 2 * rule.max_features < n_columns or size > _MOST_STORED_CELLS:
+    if not subtracts(rule, fit.bins):
         min_rows = n_rows + 1
     n_waiting = rule.max_leaves or (4 * n_rows // dealt_rows if dealt_rows else 0)
     wanted = n_waiting + n_threads * (2 + (n_rows // min_rows).bit_length())
     n_slots = min(wanted, 2 * (n_rows // min_rows), 4 * n_threads * _MOST_STORED_CELLS // size)
-    return Store(aligned_words(n_slots * size), size, min_rows)
+    return Store(aligned_words(n_slots * size), size, min_rows, bundles)
 
 
 def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
@@ -97,7 +104,10 @@ def new_scratch(fit: Fit, store: Store, cancelled: NDArray[np.uint8]) -> Scratch
         ("window_planes", plane_count(fit.rule)),
         ("drawn places block_columns block_offsets", BLOCK_COLUMNS),
         ("block", n_block),
-        ("partial", 3 * len(fit.bins.edges) if len(store.cells) else 0),
+        (
+            "partial",
+            3 * max(len(fit.bins.edges), len(store.bundles.bins.edges)) if len(store.cells) else 0,
+        ),
         ("holdings", 3),
         ("n_searched", 1),
         ("free_slots", len(store.cells) // store.size),

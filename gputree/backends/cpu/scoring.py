@@ -35,7 +35,12 @@ class CpuScorer:
         self.slopes = np.empty(n_words * len(self.scores.sums), np.int64)
         self._found = np.empty((threads.count, 16), np.int64)  # a thread's own cache lines
         self._sheets = [
-            Sheet(*np.ones((5, SHEET_ROWS)), np.empty(2 * SHEET_ROWS, np.int64), found)
+            Sheet(
+                *np.ones((5, SHEET_ROWS)),
+                np.empty(len(baseline) * SHEET_ROWS),
+                np.empty(2 * SHEET_ROWS, np.int64),
+                found,
+            )
             for found in self._found
         ]
 

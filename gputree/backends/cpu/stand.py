@@ -11,6 +11,7 @@ from gputree.backends.listing import read_shapes
 from gputree.backends.protocol import Advance, Grove, Planting, Records
 from gputree.backends.threads import Threads, spans
 from gputree.data.features import Block
+from gputree.kernels.cpu.bundles import Bundles
 from gputree.kernels.cpu.crew import BOARD_WORDS, IS_OVER, Crew, Member
 from gputree.kernels.cpu.growth import SERVE, grow_subtree
 from gputree.kernels.cpu.leaves import add_steps, find_quantiles
@@ -27,7 +28,12 @@ class CpuStand:
     """See `Stand`. It holds one tree at a time, and keeps its memory for the next."""
 
     def __init__(
-        self, fit: Fit, threads: Threads, blocks: list[Block], scorer: CpuScorer | None
+        self,
+        fit: Fit,
+        bundles: Bundles,
+        threads: Threads,
+        blocks: list[Block],
+        scorer: CpuScorer | None,
     ) -> None:
         self.fit, self._threads, self._scorer = fit, threads, scorer
         # Kernels know the raw columns by address, and an interrupted thread may still be reading.
@@ -39,7 +45,7 @@ class CpuStand:
         depth = min(rule.max_depth, rule.max_leaves or n_rows)
         self._is_long = n_rows * depth * n_columns * max(rule.n_classes, 8) > _SHORT_WORK
 
-        store, visit = new_store(fit, n_threads, self._dealt_rows), new_visit(fit)
+        store, visit = new_store(fit, bundles, n_threads, self._dealt_rows), new_visit(fit)
         self._table, self._spare_levels = new_table(fit, n_threads, len(visit.levels))
         least_rows = max(PIECE_VALUES // n_columns, 1)
         self._crew = Crew(n_threads, least_rows, np.zeros(BOARD_WORDS, np.int64), visit, store)
