@@ -336,6 +336,7 @@ class Journey(Struct):
     origin: int = 0
     row_stride: int = 0
     column_stride: int = 0
+    n_together: int = 1  # rows that visit one tree before the next, on the CPU
 
 
 class Answers(Struct):
@@ -346,10 +347,16 @@ class Answers(Struct):
 
 
 class Ballots(Struct):
-    """What each leaf adds to a row's sums."""
+    """What each leaf adds to a row's sums.
 
+    Given a `width`, each has so many amounts, for the places from its tree's output. Otherwise it
+    has a list of places and amounts or, if there are no lists, one place to add 1 to.
+    """
+
+    width: int
+    n_outputs: int  # which the trees serve in turn
     starts: Int64s  # by leaf
-    places: Int32s  # a class or an output, or 0 in regression
+    places: Int32s
     amounts: Float64s
 
 

@@ -1,4 +1,4 @@
-"""Lay a model out for prediction, once, and send rows through it on the side where they lie."""
+"""Send rows through a model on the side where they lie. Its layout is made once, and kept."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,74 +11,67 @@ from numpy.typing import NDArray
 from gputree.backends.cpu import predict as cpu
 from gputree.backends.cpu.one_row import RowRouter
 from gputree.backends.cpu.scoring import CpuScorer
+from gputree.backends.layouts import headroom, lay_out, step_ballots, vote_ballots
 from gputree.backends.protocol import Marking, Scorer
 from gputree.backends.threads import Threads
 from gputree.data.arrays import Array
 from gputree.data.features import Features, Schema
-from gputree.kernels.cpu.steps import Tests, lay_steps
-from gputree.kernels.layout import NO_BAGS, STEP, Bags, Ballots, Router
+from gputree.kernels.layout import NO_BAGS, Bags, Ballots, Router
 from gputree.model.ensemble import Boosted, Ensemble
-from gputree.model.tree import Tree, starts_of
+from gputree.model.tree import Floats, Tree
 
-_ROUTERS: WeakKeyDictionary[Tree | Ensemble | Boosted, Router] = WeakKeyDictionary()
-_ROW_ROUTERS: WeakKeyDictionary[Tree, RowRouter] = WeakKeyDictionary()
-_BALLOTS: WeakKeyDictionary[Ensemble | Boosted, dict[bool, Ballots]] = WeakKeyDictionary()
+Model = Tree | Ensemble | Boosted
+
+_ROUTERS: WeakKeyDictionary[Model, Router] = WeakKeyDictionary()
+_ROW_ROUTERS: WeakKeyDictionary[Model, RowRouter] = WeakKeyDictionary()
+_BALLOTS: WeakKeyDictionary[Model, dict[bool, Ballots]] = WeakKeyDictionary()
 
 
 def route(
     tree: Tree, features: Features, outcomes: NDArray[Any] | None, n_jobs: int | None
 ) -> Array:
     """For each row, the 64-bit outcome of its leaf or, given none, the leaf's number."""
-    router = _router(tree, [tree])
     outcomes = np.empty(0, np.int64) if outcomes is None else outcomes
-    return (
-        _side(features)
-        .route(router, outcomes.view(np.int64), features, n_jobs)
-        .view(outcomes.dtype)
-    )
+    found = _side(features).route(_router(tree), outcomes.view(np.int64), features, n_jobs)
+    return found.view(outcomes.dtype)
 
 
-def average(
-    ensemble: Ensemble,
+def combine(
+    model: Ensemble | Boosted,
     features: Features,
-    is_hard: bool,
     n_jobs: int | None,
+    is_hard: bool = False,
     is_out_of_bag: bool = False,
 ) -> Array:
-    """(n_rows, classes or 1): the trees' mean shares, votes or values. NaN where no tree voted."""
-    router, trees = _router(ensemble, ensemble.trees), ensemble.trees
-    kinds = _BALLOTS.setdefault(ensemble, {})
-    ballots = kinds.get(is_hard) or kinds.setdefault(is_hard, _ballots(trees, is_hard))
-    bags = Bags(ensemble.keys, ensemble.bag_bounds) if is_out_of_bag else NO_BAGS
-    start = np.zeros(max(trees[0].n_labels, 1))
-    poll = _side(features).poll(router, ballots, bags, start, features, n_jobs)
+    """(n_rows, outputs): boosting's scores, or the mean of the trees' shares, votes or values.
+
+    Trees are added in order. A mean is NaN where no tree voted.
+    """
+    bags = NO_BAGS
+    if is_out_of_bag and isinstance(model, Ensemble):
+        bags = Bags(model.keys, model.bag_bounds)
+    ballots, start = _ballots(model, is_hard), model.baseline
+    poll = _side(features).poll(_router(model), ballots, bags, start, features, n_jobs)
     sums = poll.sums.reshape(-1, len(start))
-    with np.errstate(invalid="ignore"):
-        sums /= (poll.n_voters[:, None] if is_out_of_bag else len(trees)) * _headroom(trees)
-    return sums
+    return _finished(model, sums, poll.n_voters[:, None] if is_out_of_bag else len(model.trees))
 
 
-def add_up(model: Boosted, features: Features, n_jobs: int | None) -> Array:
-    """(n_rows, outputs): the baseline and every tree's step, added in order."""
-    kinds = _BALLOTS.setdefault(model, {})
-    ballots = kinds.get(False) or kinds.setdefault(
-        False, step_ballots(model.trees, model.n_outputs)
-    )
-    router = _router(model, model.trees)
-    poll = _side(features).poll(router, ballots, NO_BAGS, model.baseline, features, n_jobs)
-    return poll.sums.reshape(-1, model.n_outputs)
+def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:
+    """See `RowRouter.leaf`."""
+    return (_ROW_ROUTERS.get(tree) or _row_router(tree, schema)).leaf(row)
 
 
-def step_ballots(trees: Sequence[Tree], n_outputs: int) -> Ballots:
-    """Boosted trees' steps. The trees serve the outputs in turn."""
-    outputs = np.arange(len(trees), dtype=np.int32) % np.int32(n_outputs)
-    places = outputs.repeat([tree.n_leaves for tree in trees])
-    steps = np.concatenate([tree.tally_means for tree in trees])
-    return Ballots(np.arange(len(steps) + 1), places, steps)
+def combine_row(
+    model: Ensemble | Boosted, schema: Schema, row: Sequence[Any], is_hard: bool
+) -> Floats | None:
+    """`combine` for one row. None if it holds anything but plain numbers and text."""
+    router = _ROW_ROUTERS.get(model) or _row_router(model, schema)
+    sums = router.sums(row, _ballots(model, is_hard), model.baseline)
+    return None if sums is None else _finished(model, sums, len(model.trees))
 
 
 def scorer_beside(
-    features: Features, marking: Marking, baseline: NDArray[np.float64], threads: Threads
+    features: Features, marking: Marking, baseline: Floats, threads: Threads
 ) -> Scorer:
     """A scorer for rows that no tree is grown on, on the side where they lie."""
     if not features.is_on_device:
@@ -86,54 +79,28 @@ def scorer_beside(
     return import_module("gputree.backends.cuda.scoring").scorer_of(features, marking, baseline)
 
 
-def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:
-    """See `RowRouter.leaf`."""
-    if (found := _ROW_ROUTERS.get(tree)) is None:
-        found = _ROW_ROUTERS[tree] = RowRouter(_router(tree, [tree]), schema)
-    return found.leaf(row)
-
-
-def _router(model: Tree | Ensemble | Boosted, trees: Sequence[Tree]) -> Router:
-    return _ROUTERS.get(model) or _ROUTERS.setdefault(model, lay_out(trees))
+def _finished(model: Ensemble | Boosted, sums: Array, n_voters: Any) -> Array:
+    if isinstance(model, Ensemble):
+        with np.errstate(invalid="ignore"):
+            sums /= n_voters * headroom(model.trees)
+    return sums
 
 
 def _side(features: Features) -> Any:
     return import_module("gputree.backends.cuda.predict") if features.is_on_device else cpu
 
 
-def lay_out(trees: Sequence[Tree]) -> Router:
-    """The trees' steps, end to end."""
-    sizes = np.array([(tree.node_count, tree.n_leaves, len(tree.level_counts)) for tree in trees])
-    firsts, n_steps = sizes.cumsum(axis=0) - sizes, int(sizes[:, 0].sum())
-    if n_steps >= 2**31:
-        raise ValueError(f"The trees have {n_steps:,} nodes, but prediction takes at most 2**31.")
-    router = Router(
-        steps=np.empty(n_steps, STEP),
-        bounds=np.empty(n_steps),
-        level_starts=starts_of(np.concatenate([tree.level_counts for tree in trees])),
-        levels=np.concatenate([tree.levels for tree in trees]),
-        roots=firsts[:, 0].copy(),
-        depths=np.array([tree.max_depth for tree in trees]),
-    )
-    for tree, (root, leaf, listing) in zip(trees, firsts.tolist(), strict=True):
-        tests = tree.split_features, tree.split_thresholds, tree.split_missing_children
-        splits = Tests(tree.n_children, *tests, np.empty(tree.max_depth + 2, np.int64))
-        lay_steps(splits, root, leaf, listing, router)
-    return router
+def _router(model: Model) -> Router:
+    trees = [model] if isinstance(model, Tree) else model.trees
+    return _ROUTERS.get(model) or _ROUTERS.setdefault(model, lay_out(trees))
 
 
-def _headroom(trees: Sequence[Tree]) -> float:
-    """A power of two that keeps a sum of the trees' means finite, and changes no digit."""
-    return 1.0 if trees[0].n_labels else 0.5 ** len(trees).bit_length()
+def _row_router(model: Model, schema: Schema) -> RowRouter:
+    return _ROW_ROUTERS.setdefault(model, RowRouter(_router(model), schema))
 
 
-def _ballots(trees: Sequence[Tree], is_hard: bool) -> Ballots:
-    if is_hard:
-        winners = np.concatenate([tree.leaf_outcomes for tree in trees], dtype=np.int32)
-        return Ballots(np.arange(len(winners) + 1), winners, np.ones(len(winners)))
-    scale = _headroom(trees)
-    return Ballots(
-        starts_of(np.concatenate([tree.tally_counts for tree in trees])),
-        np.concatenate([tree.tally_labels for tree in trees], dtype=np.int32),
-        np.concatenate([t.tally_shares() if t.n_labels else t.tally_means * scale for t in trees]),
-    )
+def _ballots(model: Ensemble | Boosted, is_hard: bool) -> Ballots:
+    kinds = _BALLOTS.setdefault(model, {})
+    if is_hard not in kinds and isinstance(model, Boosted):
+        kinds[is_hard] = step_ballots(model.trees, model.n_outputs)
+    return kinds.get(is_hard) or kinds.setdefault(is_hard, vote_ballots(model.trees, is_hard))

@@ -9,15 +9,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.routing import average
+from gputree.backends.routing import combine
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, to_host
-from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
-    check_parameter,
     check_parameters,
     draw_seed,
     resolve_settings,
@@ -87,15 +85,6 @@ class Averaging(ManyTrees):
             )
         ]
 
-    def _average(self, features: Features) -> Array:
-        with at_home(features.blocks[0].values):
-            return average(self.ensemble_, features, self._is_hard(), self.n_jobs)
-
-    def _is_hard(self) -> bool:
-        voting = getattr(self, "voting", "soft")
-        check_parameter("voting", voting)  # it may change after a fit
-        return voting == "hard"
-
     def _sampling(self, n_rows: int) -> Sampling:
         given: Any = 1.0 if self.max_samples is None else self.max_samples
         if isinstance(given, Integral) and int(given) > n_rows:
@@ -112,7 +101,7 @@ class Averaging(ManyTrees):
         has_weight = np.ones(problem.features.n_rows, bool)
         if problem.weights.values is not None:
             has_weight = to_host(problem.weights.values) > 0
-        vote = partial(average, ensemble, problem.features, self._is_hard(), self.n_jobs)
+        vote = partial(combine, ensemble, problem.features, self.n_jobs, self._is_hard())
         with at_home(problem.features.blocks[0].values):
             found = to_host(vote(is_out_of_bag=True))
             if not has_weight.all():  # no tree saw these, whatever its draw
@@ -141,15 +130,14 @@ class AveragingClassifier(Classifier, Averaging):
 
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): the mean of the leaves' shares, or of hard votes."""
-        return self._average(self._features(X))
+        return self._combined(self._features(X), lambda shares: shares)
 
-    def _predict(self, features: Features) -> Array:
-        with at_home(features.blocks[0].values):
-            return self._labels(np.argmax(self._average(features), axis=1))
+    def _outcomes(self, combined: Array) -> Array:
+        return self._likeliest(combined)
 
 
 class AveragingRegressor(Regressor, Averaging):
     """Predicts by the trees' mean."""
 
-    def _predict(self, features: Features) -> Array:
-        return self._average(features)[:, 0]
+    def _outcomes(self, combined: Array) -> Array:
+        return combined[:, 0]

@@ -156,6 +156,12 @@ class Classifier(ClassifierMixin):
     def _target(self, y: Array) -> Target:
         return class_target(y)
 
+    def _likeliest(self, scores: Array) -> Array:
+        """Each row's first class of the highest score."""
+        if scores.shape[1] == 2:  # NumPy's arg-max is slow along so short an axis
+            return self._labels((scores[:, 1] > scores[:, 0]).astype(np.intp))
+        return self._labels(np.argmax(scores, axis=1))
+
     def _labels(self, places: Array) -> Array:
         """The classes at these places. A GPU can hold only those that are numbers."""
         return look_up(

@@ -1,12 +1,10 @@
 """Gradient boosting as scikit-learn estimators."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from gputree.backends.routing import add_up
-from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, first_true
 from gputree.data.target import Target
 from gputree.estimators.base import Classifier, Regressor
@@ -57,11 +55,11 @@ class GradientBoostingClassifier(Classifier, Boosting):
 
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second of two classes, or (n_rows, n_classes) scores for more."""
-        return self._converted(X, _decisions)
+        return self._combined(self._features(X), _decisions)
 
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): the probabilities, in the order of `classes_`."""
-        return self._converted(X, self._probabilities)
+        return self._combined(self._features(X), self._probabilities)
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """What `decision_function` would give after each round."""
@@ -71,11 +69,6 @@ class GradientBoostingClassifier(Classifier, Boosting):
         """What `predict_proba` would give after each round."""
         return self._staged(X, self._probabilities)
 
-    def _converted(self, X: Any, convert: Callable[[Array], Array]) -> Array:
-        features = self._features(X)
-        with at_home(X):
-            return convert(add_up(self.ensemble_, features, self.n_jobs))
-
     def _probabilities(self, sums: Array) -> Array:
         if self.n_classes_ == 2:
             odds = np.exp(sums[:, 0].clip(-MOST_LOG, MOST_LOG))
@@ -84,10 +77,9 @@ class GradientBoostingClassifier(Classifier, Boosting):
         return shares / shares.sum(axis=1)[:, None]
 
     def _outcomes(self, sums: Array) -> Array:
-        is_binary = self.n_classes_ == 2
-        return self._labels(
-            (sums[:, 0] > 0).astype(np.intp) if is_binary else np.argmax(sums, axis=1)
-        )
+        if self.n_classes_ == 2:
+            return self._labels((sums[:, 0] > 0).astype(np.intp))
+        return self._likeliest(sums)
 
 
 def _decisions(sums: Array) -> Array:

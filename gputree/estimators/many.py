@@ -1,5 +1,6 @@
 """What every estimator of many trees does alike."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,13 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.routing import route
+from gputree.backends.routing import combine, combine_row, route
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array
+from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Model
+from gputree.estimators.parameters import check_parameter
 from gputree.explain.text import counted
 from gputree.model.tree import Tree
 
@@ -50,6 +53,26 @@ class ManyTrees(Model):
         n_leaves, depth = sum(t.n_leaves for t in trees), max(t.max_depth for t in trees)
         size = f"{counted(len(trees), 'tree', 'trees')}, {counted(n_leaves, 'leaf', 'leaves')}"
         return f"{type(self).__name__}: {size}, depth {depth}. Print {self._first_tree} to see one."
+
+    def _outcomes(self, combined: Array) -> Array:
+        """The predictions that follow from what `combine` gives."""
+        raise NotImplementedError
+
+    def _is_hard(self) -> bool:
+        voting = getattr(self, "voting", "soft")
+        check_parameter("voting", voting)  # it may change after a fit
+        return voting == "hard"
+
+    def _combined(self, features: Features, convert: Callable[[Array], Array]) -> Array:
+        with at_home(features.blocks[0].values):
+            return convert(combine(self.ensemble_, features, self.n_jobs, self._is_hard()))
+
+    def _predict(self, features: Features) -> Array:
+        return self._combined(features, self._outcomes)
+
+    def _predict_values(self, values: Sequence[Any]) -> Any:
+        combined = combine_row(self.ensemble_, self._schema, values, self._is_hard())
+        return super()._predict_values(values) if combined is None else self._outcomes(combined)[0]
 
     def _as_estimator(self, tree: Tree, unfitted: Any, max_features: int) -> Any:
         names = _COPIED + ["classes_", "n_classes_"] * is_classifier(unfitted)

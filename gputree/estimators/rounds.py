@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.backends.protocol import Backend
-from gputree.backends.routing import add_up
+from gputree.backends.routing import combine
 from gputree.backends.switch import adopt, at_home, run_on_backend
 from gputree.backends.threads import Threads, thread_count
 from gputree.data.arrays import Array, as_vector
-from gputree.data.features import Features, as_matrix, prediction_features
+from gputree.data.features import as_matrix, prediction_features
 from gputree.data.holdout import hold_out
 from gputree.data.problem import Problem
 from gputree.data.target import known_class_target
@@ -127,20 +127,13 @@ class Boosting(ManyTrees):
         """What `predict` would give after each round."""
         return self._staged(X, self._outcomes)
 
-    def _outcomes(self, sums: Array) -> Array:
-        raise NotImplementedError
-
-    def _predict(self, features: Features) -> Array:
-        with at_home(features.blocks[0].values):
-            return self._outcomes(add_up(self.ensemble_, features, self.n_jobs))
-
     def _staged(self, X: Any, convert: Any) -> Iterator[Array]:
         features, model, sums = self._features(X), self.ensemble_, 0.0
         for first in range(0, len(model.trees), model.n_outputs):
             baseline = np.zeros(model.n_outputs) if first else model.baseline
             stage = Boosted(model.trees[first : first + model.n_outputs], baseline)
             with at_home(X):
-                sums = sums + add_up(stage, features, self.n_jobs)
+                sums = sums + combine(stage, features, self.n_jobs)
                 converted = convert(sums + 0.0)  # a copy, which the caller may change
             yield converted
 

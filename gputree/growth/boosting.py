@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.binning import bin_columns
+from gputree.backends.layouts import lay_out, step_ballots
 from gputree.backends.listing import read_shapes
 from gputree.backends.protocol import Advance, Backend, Grove, Planting, Stand
-from gputree.backends.routing import lay_out, scorer_beside, step_ballots
+from gputree.backends.routing import scorer_beside
 from gputree.backends.threads import Threads
 from gputree.data.problem import Problem
 from gputree.growth.bags import Sampling, draw_bags

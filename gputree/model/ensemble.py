@@ -16,6 +16,11 @@ class Ensemble:
     keys: NDArray[np.int64]
     bag_bounds: NDArray[np.int64]
 
+    @property
+    def baseline(self) -> NDArray[np.float64]:
+        """What the sums over the trees start from."""
+        return np.zeros(max(self.trees[0].n_labels, 1))
+
     def compute_feature_importances(self) -> NDArray[np.float64]:
         """The mean of the importances of the trees that gain anything."""
         sums = np.sum([tree.compute_feature_importances() for tree in self.trees], axis=0)

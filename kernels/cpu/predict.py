@@ -4,13 +4,19 @@ A block of rows takes each step together, so the loads of many rows are in fligh
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gputree.kernels.cpu.bags import count_copies
 from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
-from gputree.kernels.cpu.machine import bit_length, peek, prefetch
+from gputree.kernels.cpu.machine import (
+    bit_length,
+    peek,
+    prefetch,
+)
+from gputree.kernels.cpu.sweep import BLOCK_ROWS, Sweep, load_block, sweep_tree
 from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
@@ -23,8 +29,7 @@ from gputree.kernels.layout import (
 )
 from gputree.kernels.struct import Float64s, Int64s, Struct
 
-BLOCK_ROWS = 64
-_STEPS_PER_SWEEP = 5  # between droppings of the rows that have arrived
+_STEPS_PER_DROP = 5  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
 _ANY_COLUMNS = -1  # in place of a storage
 
@@ -113,7 +118,7 @@ def _route_block(
             place = places[i]
             rows[n_left], slots[n_left], places[n_left] = rows[i], slots[i], place
             n_left += router.steps[place].link != place
-        count, depth, due = n_left, due, due + _STEPS_PER_SWEEP
+        count, depth, due = n_left, due, due + _STEPS_PER_DROP
     for i in range(n_rows):
         block.leaves[i] = int(router.bounds[block.leaves[i]])
 
@@ -151,35 +156,40 @@ def route_rows(
             answers.by_row[first + i] = answers.outcomes[leaf] if len(answers.outcomes) else leaf
 
 
-@kernel
-def route_one(row: OneRow) -> int:
-    """The row's leaf, or -1 if a value is so large that it may be a rounded integer."""
-    for column in range(len(row.values)):
-        if 2.0**53 <= abs(row.values[column]) < math.inf:
-            return -1
-    _find_leaves(row.router, row.journey, row.block, 0, 0, 1)
-    return row.block.leaves[0]
-
-
 @inline
-def _add_ballots(ballots: Ballots, poll: Poll, leaves: Int64s, tree: int, first: int) -> None:
-    is_filtered, row_stride, stride = len(poll.bags.bounds) > 0, poll.row_stride, poll.place_stride
-    sums = poll.sums[first * row_stride :]
-    if not is_filtered and len(ballots.places) == len(ballots.starts) - 1:  # one for each leaf
+def _add_ballots(
+    ballots: Ballots, poll: Poll, leaves: Any, start: int, tree: int, first: int
+) -> None:
+    """`leaves` are numbered from `start`."""
+    row_stride, stride, width = poll.row_stride, poll.place_stride, ballots.width
+    sums = poll.sums[first * row_stride + tree % ballots.n_outputs * stride :]
+    amounts, is_filtered = ballots.amounts[start * width :], len(poll.bags.bounds) > 0
+    if width == 1 and not is_filtered:
         for i in range(len(leaves)):
-            sums[i * row_stride + ballots.places[leaves[i]] * stride] += ballots.amounts[leaves[i]]
-        return
-    for i in range(len(leaves)):
-        if is_filtered:
-            if count_copies(poll.bags, tree, first + i):
-                continue
-            poll.n_voters[first + i] += 1
-        for j in range(ballots.starts[leaves[i]], ballots.starts[leaves[i] + 1]):
-            sums[i * row_stride + ballots.places[j] * stride] += ballots.amounts[j]
+            sums[i * row_stride] += amounts[leaves[i]]
+    elif width == 2 and not is_filtered:
+        for i in range(len(leaves)):
+            sums[i * row_stride] += amounts[2 * leaves[i]]
+            sums[i * row_stride + stride] += amounts[2 * leaves[i] + 1]
+    else:
+        for i in range(len(leaves)):
+            own, leaf = sums[i * row_stride :], start + leaves[i]
+            if is_filtered:
+                if count_copies(poll.bags, tree, first + i):
+                    continue
+                poll.n_voters[first + i] += 1
+            if width:
+                for j in range(width):
+                    own[j * stride] += amounts[leaves[i] * width + j]
+            elif len(ballots.starts):
+                for j in range(ballots.starts[leaf], ballots.starts[leaf + 1]):
+                    own[ballots.places[j] * stride] += amounts[j]
+            else:
+                own[ballots.places[leaf] * stride] += 1.0
 
 
-@kernel
-def poll_trees(
+@helper
+def _poll_by_steps(
     router: Router,
     ballots: Ballots,
     poll: Poll,
@@ -188,12 +198,56 @@ def poll_trees(
     start: int,
     stop: int,
 ) -> None:
-    """Add every tree's ballots to the sums of rows `start` to `stop`."""
-    # Rows visit a tree together, and enough of them that fetching it is worth while.
-    n_together = (2048 + 2 * len(router.steps) // len(router.roots)) & -BLOCK_ROWS
+    n_together = journey.n_together
     for chunk in range(start, stop, n_together):
-        for tree in range(len(router.roots)):
+        for tree in range(len(router.depths)):
             for first in range(chunk, min(chunk + n_together, stop), BLOCK_ROWS):
                 count = min(BLOCK_ROWS, stop - first)
                 _find_leaves(router, journey, block, tree, first, count)
-                _add_ballots(ballots, poll, block.leaves[0:count], tree, first)
+                _add_ballots(ballots, poll, block.leaves[0:count], 0, tree, first)
+
+
+@kernel
+def poll_trees(
+    router: Router,
+    ballots: Ballots,
+    poll: Poll,
+    sweep: Sweep,
+    journey: Journey,
+    block: Block,
+    start: int,
+    stop: int,
+) -> None:
+    """Add every tree's ballots to the sums of rows `start` to `stop`."""
+    if len(sweep.leaves) == 0:
+        _poll_by_steps(router, ballots, poll, journey, block, start, stop)
+        return
+    for first in range(start, stop, BLOCK_ROWS):
+        count = min(BLOCK_ROWS, stop - first)
+        load_block(journey, sweep, first, count)
+        for tree in range(len(router.depths)):
+            leaves = sweep_tree(router, sweep, tree)[0:count]
+            _add_ballots(ballots, poll, leaves, (router.roots[tree] + tree) >> 1, tree, first)
+
+
+@inline
+def _may_be_rounded(values: Float64s) -> bool:
+    """Whether a value is so large that it may be a rounded integer."""
+    found = False
+    for column in range(len(values)):
+        found |= 2.0**53 <= abs(values[column]) < math.inf
+    return found
+
+
+@kernel
+def route_one(row: OneRow) -> int:
+    """The row's leaf, or -1 if `_may_be_rounded`."""
+    _find_leaves(row.router, row.journey, row.block, 0, 0, 1)
+    return -1 if _may_be_rounded(row.values) else row.block.leaves[0]
+
+
+@kernel
+def poll_one(ballots: Ballots, poll: Poll, row: OneRow) -> int:
+    """Add every tree's ballot to the row's sums. Returns 0, or -1 if `_may_be_rounded`."""
+    _poll_by_steps(row.router, ballots, poll, row.journey, row.block, 0, 1)
+    return -1 if _may_be_rounded(row.values) else 0

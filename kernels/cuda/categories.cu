@@ -62,7 +62,8 @@ __device__ void next_heaviest(const Scanner<Team, Source>& scanner, int& slot, i
 
 // Sort the levels by plane `slot`'s share of their weight, then by code, and try each prefix.
 template <class Team, class Source>
-__device__ Choice scan_ordered_levels(const Scanner<Team, Source>& scanner, const Judge& judge, int slot) {
+__device__ Choice scan_ordered_levels(const Scanner<Team, Source>& scanner, const Judge& judge,
+                                      int slot) {
     const Team team = scanner.team;
     const Work& work = scanner.work;
     const Levels levels = list_levels(scanner, slot);
@@ -83,7 +84,8 @@ __device__ int subset_at(int place) { return (place + 1) ^ ((place + 1) >> 1); }
 
 // Try every subset in Gray-code order, as many at a time as the arrays hold.
 template <class Team, class Source>
-__device__ Choice scan_subsets(const Scanner<Team, Source>& scanner, const Judge& judge, const Levels& levels) {
+__device__ Choice scan_subsets(const Scanner<Team, Source>& scanner, const Judge& judge,
+                               const Levels& levels) {
     const Team team = scanner.team;
     const Work& work = scanner.work;
     const int n_subsets = (1 << (levels.count - 1)) - 1;
@@ -110,7 +112,8 @@ __device__ Choice scan_subsets(const Scanner<Team, Source>& scanner, const Judge
 // Offer the column's best subset. If it displaces `best`, write each group's mark, which is
 // `WINDOW` for an empty one.
 template <class Team, class Source>
-__device__ bool search_categories(const Scanner<Team, Source>& scanner, Offer offer, Offer& best, Span<unsigned char> level_marks) {
+__device__ bool search_categories(const Scanner<Team, Source>& scanner, Offer offer, Offer& best,
+                                  Span<unsigned char> level_marks) {
     const Team team = scanner.team;
     const Work& work = scanner.work;
     const Rule& rule = scanner.fit.rule;
@@ -137,11 +140,12 @@ __device__ bool search_categories(const Scanner<Team, Source>& scanner, Offer of
     const Judge judge(scanner.fit, node, levels.totals);
     for (int attempt = 0; attempt < n_tries; ++attempt) {
         if (has_many && !every_subset) next_heaviest(scanner, slot, slot_weight);
-        const Choice choice =
-            every_subset ? scan_subsets(scanner, judge, levels) : scan_ordered_levels(scanner, judge, slot);
+        const Choice choice = every_subset ? scan_subsets(scanner, judge, levels)
+                                           : scan_ordered_levels(scanner, judge, slot);
         offer.gain = judge.gain(choice.score), offer.merit = offer.gain - chance;
         if (!(offer.merit > bar && is_better(offer, best))) continue;
-        for (int i = team.rank(); i <= scanner.source.count; i += team.size()) level_marks[i] = WINDOW;
+        for (int i = team.rank(); i <= scanner.source.count; i += team.size())
+            level_marks[i] = WINDOW;
         team.sync();
         for (int i = team.rank(); i < levels.count; i += team.size()) {
             const bool is_left =
@@ -150,8 +154,9 @@ __device__ bool search_categories(const Scanner<Team, Source>& scanner, Offer of
                 is_left ? LEFT : RIGHT;
         }
         team.sync();
-        offer.missing_left = has_missing ? level_marks[scanner.source.count] == LEFT
-                                         : choice.left_weight > levels.totals.weight - choice.left_weight;
+        offer.missing_left = has_missing
+                                 ? level_marks[scanner.source.count] == LEFT
+                                 : choice.left_weight > levels.totals.weight - choice.left_weight;
         judge.set_values(choice.left_weight, choice.left_amount, offer);
         best = offer, has_won = true;
     }
@@ -183,6 +188,7 @@ __device__ int list_bins_against(const Fit& fit, const Search& search, const Nod
     const Binning& binning = fit.bins.binnings[offer.column];
     if (offer.merit < 0 || !binning.is_categorical) return 0;
     return list_against(
-        Warp(), offer, binning.n_bins, listed_of(search, node), [&](int i) { return level_marks[i]; },
+        Warp(), offer, binning.n_bins, listed_of(search, node),
+        [&](int i) { return level_marks[i]; },
         [&](int i) { return fit.bins.edges[binning.offset + i]; });
 }

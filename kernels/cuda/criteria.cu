@@ -10,7 +10,9 @@ __device__ double with_class(int criterion, double terms, double weight) {
     return criterion == ENTROPY ? terms + x_log2_x(weight) : most(terms, weight);
 }
 
-__device__ int sign_of(const Fit& fit, int column) { return fit.signs.size ? fit.signs[column] : 0; }
+__device__ int sign_of(const Fit& fit, int column) {
+    return fit.signs.size ? fit.signs[column] : 0;
+}
 
 // What lies left of one cut. Of two classes, the second one's weight is the amount.
 struct Sides {
@@ -56,7 +58,8 @@ struct Totals {
     __device__ void add(const Rule& rule, const Plane& plane, i64 total) {
         if (plane.word == WEIGHT) weight += total;
         if (plane.slot == 1) amount = total;
-        if (plane.word == WEIGHT && rule.n_classes) terms = with_class(rule.criterion, terms, total);
+        if (plane.word == WEIGHT && rule.n_classes)
+            terms = with_class(rule.criterion, terms, total);
     }
     __device__ double class_base(const Rule& rule) const {
         if (rule.criterion == ENTROPY) return x_log2_x(weight) - terms;
@@ -133,7 +136,8 @@ struct Judge {
         const Rule& rule = fit.rule;
         const i64 others = totals.weight - sides.weight;
         if (least(sides.weight, others) < min_weight) return -infinite();
-        if (rule.counts_rows && least(sides.count, node.n_rows - sides.count) < rule.min_samples_leaf)
+        if (rule.counts_rows &&
+            least(sides.count, node.n_rows - sides.count) < rule.min_samples_leaf)
             return -infinite();
         const double left = sides.weight + l2, right = others + l2;
         const double first = sides.amount, second = totals.amount - sides.amount;

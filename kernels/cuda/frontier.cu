@@ -55,7 +55,8 @@ extern "C" __global__ void enlist_nodes(ARGUMENT Fit fit, ARGUMENT Table table,
     node.slot = slot = is_new ? atomicAdd(as_unsigned(table.counts[N_SLOTS]), 1ULL) : slot;
     const u64 n_tiles = (n_rows + frontier.tile_rows - 1) / frontier.tile_rows;
     if (is_large)
-        search.states[add_claim(frontier.large, census[LARGE], n_tiles, {0, index, slot, NO_SLOT})] = {};
+        search.states[add_claim(frontier.large, census[LARGE], n_tiles,
+                                {0, index, slot, NO_SLOT})] = {};
     // A root that sets its own scales is summed after that. Merging costs about two tiles.
     if ((is_new || parent_slot != NO_SLOT) && (node.depth || !may_rescale(fit.rule)))
         add_claim(frontier.builds, census[BUILDS], n_tiles + 2, {0, index, slot, parent_slot});

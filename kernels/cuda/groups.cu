@@ -41,7 +41,8 @@ struct BinSource {
             int found[BATCH];
 #pragma unroll
             for (int k = 0; k < BATCH; ++k)
-                found[k] = codes(row_of(fit.entries, node, least(first + k * WARP, plane.stop - 1)));
+                found[k] =
+                    codes(row_of(fit.entries, node, least(first + k * WARP, plane.stop - 1)));
 #pragma unroll
             for (int k = 0; k < BATCH; ++k) {
                 if (first + k * WARP >= plane.stop) break;
@@ -139,9 +140,12 @@ __device__ int scan_in_order(const Scanner<Team, Source>& scanner, Offer& offer,
         Totals totals;
         i64 missing_weight = 0;
         scanner.for_sums([&](const Plane& plane) {
-            const auto sum_at = [&](int i) { return scanner.work.sums[i]; };
+            const auto sum_at = [&](int i) {
+                return scanner.work.sums[i];
+            };
             if (plane.word == WEIGHT) missing_weight += sum_at(count);
-            totals.add(scanner.fit.rule, plane, scanner.add_in_order(plane, sign, count, side, sum_at));
+            totals.add(scanner.fit.rule, plane,
+                       scanner.add_in_order(plane, sign, count, side, sum_at));
         });
         carried = side * missing_weight;
         const Judge judge(scanner.fit, scanner.node, totals);
@@ -174,7 +178,8 @@ __device__ int leading_lane(const Bid& bid, int rank = 0) {
     const int lateness = warp.reduce(bid.merit < 0 ? MOST_INT : bid.lateness, Least());
     if (lateness == MOST_INT) return -1;
     const bool is_early = bid.merit >= 0 && bid.lateness == lateness;
-    const bool is_best = warp.reduce(is_early ? bid.merit : NO_GAIN, Most()) == bid.merit && is_early;
+    const bool is_best =
+        warp.reduce(is_early ? bid.merit : NO_GAIN, Most()) == bid.merit && is_early;
     const i64 order = ((i64)bid.precedence << 16 | rank) * WARP + warp.rank();
     return warp.reduce(is_best ? order : MISSING_KEY, Least()) % WARP;
 }

@@ -55,7 +55,8 @@ struct Tray {
         const int first_staged = lane < n_abreast * group.count ? lane / group.count : WARP;
         const Codes codes(fit.bins, store.placed[group.first + own]);
         const bool is_counting = is_count(fit.rule, plane.word);
-        for (int start = plane.start + threadIdx.x - lane; start < plane.stop; start += blockDim.x) {
+        for (int start = plane.start + threadIdx.x - lane; start < plane.stop;
+             start += blockDim.x) {
             const int count = least(WARP, plane.stop - start), i = start + least(lane, count - 1);
             rows[lane] = row_of(fit.entries, node, i);
             staged[lane] = {entry_word(fit, node, plane.word, i),
@@ -69,7 +70,8 @@ struct Tray {
 #pragma unroll
                 for (int k = 0; k < BATCH; ++k)
                     if (first + k * n_abreast < count)
-                        add(found[k] * group.pitch + own, is_counting, staged[first + k * n_abreast]);
+                        add(found[k] * group.pitch + own, is_counting,
+                            staged[first + k * n_abreast]);
             }
             __syncwarp();
         }
@@ -92,7 +94,8 @@ struct Tray {
             const i64 place = store.places[store.placed[group.first + column]] + bin;
             const auto merge = [&](int plane, i64 sum) {
                 if (sum && own.size) add_to_global(own[plane * store.plane_size + place], sum);
-                if (sum && parent.size) add_to_global(parent[plane * store.plane_size + place], -sum);
+                if (sum && parent.size)
+                    add_to_global(parent[plane * store.plane_size + place], -sum);
             };
             merge(slot, take(cell, rule.has_fractions));
             if (rule.n_classes) continue;
@@ -124,7 +127,8 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
         if (is_again && !search.states[owner].is_rescaled) continue;
         const Claim claim = claims[owner];
         const Node node = table.nodes[claim.node];
-        const int start = Tile(most(from - claim.first_tile, 0), frontier.tile_rows, node.n_rows).start;
+        const int start =
+            Tile(most(from - claim.first_tile, 0), frontier.tile_rows, node.n_rows).start;
         const int stop = Tile(to - claim.first_tile, frontier.tile_rows, node.n_rows).start;
         if (start == stop) continue;
         for_planes(fit, node, start, stop, [&](const Plane& plane) {

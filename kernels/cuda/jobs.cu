@@ -28,7 +28,8 @@ extern "C" __global__ void gather_jobs(ROUND_ARGUMENTS, ARGUMENT Sorting sorting
 
 // The job of this block, and its run of that job's items.
 __device__ Tile find_run(const Sorting& sorting, int& number) {
-    number = find_owner(sorting.jobs.size, blockIdx.x, [&](int i) { return sorting.jobs[i].first_run; });
+    number =
+        find_owner(sorting.jobs.size, blockIdx.x, [&](int i) { return sorting.jobs[i].first_run; });
     return {blockIdx.x - sorting.jobs[number].first_run, RUN_ITEMS, sorting.jobs[number].n_items};
 }
 
@@ -103,7 +104,8 @@ extern "C" __global__ void commit_jobs(ROUND_ARGUMENTS, ARGUMENT Sorting sorting
     const int owner = sorting.jobs[blockIdx.x].owner;
     if (search.best[owner].source != (int)blockIdx.x) return;
     const Node node = table.nodes[frontier.large[owner].node];
-    const int n_levels = commit_items(Block{slots}, fit, search, node,
-                                      items_of(sorting, blockIdx.x, half), sorting.offers[blockIdx.x]);
+    const int n_levels =
+        commit_items(Block{slots}, fit, search, node, items_of(sorting, blockIdx.x, half),
+                     sorting.offers[blockIdx.x]);
     if (threadIdx.x == 0) search.best[owner].n_levels = n_levels;
 }

@@ -72,12 +72,14 @@ extern "C" __global__ void open_large(ROUND_ARGUMENTS) {
     Node node = table.nodes[frontier.large[owner].node];
     State state = search.states[owner];
     if (open_node(fit, search, node, state))
-        state.n_planes = lay_planes(fit, node, search.planes.part(owner * search.n_planes, search.n_planes));
+        state.n_planes =
+            lay_planes(fit, node, search.planes.part(owner * search.n_planes, search.n_planes));
     const Span<int> requests = requests_of(fit, search, owner);
     for (int i = warp.rank(); i < requests.size; i += WARP) requests[i] = i ? 0 : node.n_rows;
     for (int i = warp.rank(); i < 3 * search.n_planes; i += WARP) outside_of(search, owner)[i] = 0;
     warp.sync();
-    if (warp.rank() == 0) table.nodes[frontier.large[owner].node] = node, search.states[owner] = state;
+    if (warp.rank() == 0)
+        table.nodes[frontier.large[owner].node] = node, search.states[owner] = state;
 }
 
 // Each warp takes a share of a node's columns at a time, and leaves its best offer. A column that
@@ -88,7 +90,8 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
     const Warp warp;
     const Work narrow({memory[threadIdx.x / WARP], NARROW_WORDS}, NARROW_CELLS);
     const int n_shares = round.n_shares;
-    for (int task = warp_number(); task < round.n_large * n_shares; task += gridDim.x * SEARCH_WARPS) {
+    for (int task = warp_number(); task < round.n_large * n_shares;
+         task += gridDim.x * SEARCH_WARPS) {
         const int owner = task / n_shares;
         const Node node = table.nodes[frontier.large[owner].node];
         const Visit visit = visit_large(fit, search, node, owner);
@@ -102,14 +105,16 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
             const int place = store.places[offer.column];
             bool is_done = place >= 0;
             if (is_done) {
-                const StoredSource source = {
-                    binning.n_bins, histogram.part(place, histogram.size - place), store.plane_size};
+                const StoredSource source = {binning.n_bins,
+                                             histogram.part(place, histogram.size - place),
+                                             store.plane_size};
                 const Scanner<Warp, StoredSource> scanner = {visit, warp, narrow, source};
                 if (binning.is_categorical) {
                     search_categories(scanner, offer, best, levels_of(search, task));
                 } else if (binning.n_bins > NARROW_BINS) {
                     const i64 size = ITEM_WORDS * search.wide_cells;
-                    const Work wide(search.wide_work.part(warp_number() * size, size), search.wide_cells);
+                    const Work wide(search.wide_work.part(warp_number() * size, size),
+                                    search.wide_cells);
                     is_done = search_bins<StoredSource>({visit, warp, wide, source}, offer, best);
                 } else {
                     is_done = search_bins(scanner, offer, best);
@@ -139,7 +144,8 @@ extern "C" __global__ void choose_offers(ROUND_ARGUMENTS) {
     if (warp.rank() == 0) search.best[owner] = best;
     const Span<int> requests = requests_of(fit, search, owner);
     const int first_late = 2 + fit.rule.max_features + best.lateness;
-    for (int i = first_late + warp.rank(); lane >= 0 && i < requests.size; i += WARP) requests[i] = 0;
+    for (int i = first_late + warp.rank(); lane >= 0 && i < requests.size; i += WARP)
+        requests[i] = 0;
 }
 
 // A warp for each tile.

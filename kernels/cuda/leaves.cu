@@ -13,8 +13,10 @@ extern "C" __global__ void __launch_bounds__(1024)
         __syncthreads();
         for (int i = threadIdx.x; i < node.n_rows; i += blockDim.x) {
             const int row = row_of(fit.entries, node, i);
-            const u64 key = (ordered_key(scores.targets[row] - scores.sums[row]) ^ SIGN_BIT) >> shift;
-            if (key >> 8 == prefix) add_to_cell(buckets[key & 255], entry_word(fit, node, WEIGHT, i));
+            const u64 key =
+                (ordered_key(scores.targets[row] - scores.sums[row]) ^ SIGN_BIT) >> shift;
+            if (key >> 8 == prefix)
+                add_to_cell(buckets[key & 255], entry_word(fit, node, WEIGHT, i));
         }
         __syncthreads();
         if (shift == 56) {
@@ -30,10 +32,11 @@ extern "C" __global__ void __launch_bounds__(1024)
 }
 
 // A thread for each entry. The leaves are in pre-order, so their segments lie end to end.
-extern "C" __global__ void add_steps(ARGUMENT Fit fit, ARGUMENT Scores scores, ARGUMENT Leaves leaves) {
+extern "C" __global__ void add_steps(ARGUMENT Fit fit, ARGUMENT Scores scores,
+                                     ARGUMENT Leaves leaves) {
     const i64 entry = thread_number(), n_rows = most(scores.labels.size, scores.targets.size);
-    const Node& node =
-        leaves.nodes[find_owner(leaves.nodes.size, entry, [&](int i) { return leaves.nodes[i].start; })];
+    const Node& node = leaves.nodes[find_owner(leaves.nodes.size, entry,
+                                               [&](int i) { return leaves.nodes[i].start; })];
     if (entry - node.start >= node.n_rows) return;
     const int row = row_of(fit.entries, node, entry - node.start);
     scores.sums[(leaves.first_output + node.tree) * n_rows + row] += node.centre;

@@ -10,8 +10,8 @@ __device__ Grade grade_single(const Scores& scores, i64 row) {
         const bool is_second = scores.labels[row];
         const double margin = is_second ? sum : -sum, small = series_exp(-fabs(margin));
         const double share = 1 / (1 + small), wrong = margin > 0 ? small * share : share;
-        return {(margin > 0 ? 0 : -margin) + series_log2(1 + small) * LN2, is_second ? wrong : -wrong,
-                small * share * share};
+        return {(margin > 0 ? 0 : -margin) + series_log2(1 + small) * LN2,
+                is_second ? wrong : -wrong, small * share * share};
     }
     const double target = scores.targets[row], residual = target - sum;
     if (scores.loss == POISSON_LOSS) {
@@ -29,7 +29,8 @@ __device__ Grade grade_single(const Scores& scores, i64 row) {
 }
 
 // `largest` keeps the bits of the largest magnitude among the rows that have weight.
-__device__ i64 quantise(const Scores& scores, double weight, double value, double scale, i64& largest) {
+__device__ i64 quantise(const Scores& scores, double weight, double value, double scale,
+                        i64& largest) {
     if (!(weight > 0)) return 0;
     largest = most(largest, __double_as_longlong(value) & MISSING_KEY);
     if (scores.has_fractions) return (i64)rint(value * scale * weight);
@@ -48,19 +49,25 @@ extern "C" __global__ void grade_rows(ARGUMENT Scores scores, ARGUMENT Grading g
         double highest = scores.sums[row], sum = 0;
         Grade grade;
         if (scores.loss == SOFTMAX_LOSS) {
-            for (i64 i = row; i < scores.sums.size; i += n_rows) highest = most(highest, scores.sums[i]);
-            for (i64 i = row; i < scores.sums.size; i += n_rows) sum += series_exp(scores.sums[i] - highest);
-            grade.loss = highest - scores.sums[scores.labels[row] * n_rows + row] + series_log2(sum) * LN2;
+            for (i64 i = row; i < scores.sums.size; i += n_rows)
+                highest = most(highest, scores.sums[i]);
+            for (i64 i = row; i < scores.sums.size; i += n_rows)
+                sum += series_exp(scores.sums[i] - highest);
+            grade.loss =
+                highest - scores.sums[scores.labels[row] * n_rows + row] + series_log2(sum) * LN2;
         } else {
             grade = grade_single(scores, row);
         }
         total += quantise(scores, weight, grade.loss, grading.loss_scale, largest[0]);
-        for (i64 i = row, output = 0; grading.slopes.size && i < scores.sums.size; i += n_rows, ++output) {
+        for (i64 i = row, output = 0; grading.slopes.size && i < scores.sums.size;
+             i += n_rows, ++output) {
             if (scores.loss == SOFTMAX_LOSS) {
                 const double share = series_exp(scores.sums[i] - highest) / sum;
-                grade.gradient = (scores.labels[row] == output) - share, grade.hessian = share * (1 - share);
+                grade.gradient = (scores.labels[row] == output) - share,
+                grade.hessian = share * (1 - share);
             }
-            const i64 amount = quantise(scores, weight, grade.gradient, grading.gradient_scale, largest[1]);
+            const i64 amount =
+                quantise(scores, weight, grade.gradient, grading.gradient_scale, largest[1]);
             grading.slopes[i << grading.has_weights] = amount;
             if (!grading.has_weights) continue;
             const double hessian = grade.hessian > least_hessian ? grade.hessian : least_hessian;
@@ -73,6 +80,7 @@ extern "C" __global__ void grade_rows(ARGUMENT Scores scores, ARGUMENT Grading g
 #pragma unroll
     for (int i = 0; i < 3; ++i) {
         const i64 bits = Warp().reduce(largest[i], Most());
-        if (Warp().rank() == 0 && bits > found.words[1 + i]) atomicMax(as_unsigned(found.words[1 + i]), (u64)bits);
+        if (Warp().rank() == 0 && bits > found.words[1 + i])
+            atomicMax(as_unsigned(found.words[1 + i]), (u64)bits);
     }
 }

@@ -63,8 +63,10 @@ __device__ void sort_and_search(const Visit& visit, const Search& search, const 
                                 Span<i64> outside, Span<i64> spare, Board& board) {
     const Block block = {board.slots};
     const i64 count = outside.size ? board.n_inside : visit.node.n_rows;
-    const i64 n_words = ITEM_WORDS * (count + SPARE_GROUPS), n_shared = blockDim.x / WARP * NARROW_WORDS;
-    const Span<i64> words = 2 * count + n_words <= n_shared ? Span<i64>{dynamic_shared, n_shared} : spare;
+    const i64 n_words = ITEM_WORDS * (count + SPARE_GROUPS),
+              n_shared = blockDim.x / WARP * NARROW_WORDS;
+    const Span<i64> words =
+        2 * count + n_words <= n_shared ? Span<i64>{dynamic_shared, n_shared} : spare;
     const Items items = {words.part(0, count), words.as<int>().part(2 * count, count),
                          words.part(2 * count, n_words)};
     gather_items(visit.fit, visit.node, offer.column, warp_share(visit.node),
@@ -86,12 +88,13 @@ __device__ void search_node(const Visit& visit, const Search& search, Span<i64> 
     const int n_drawn = fit.rule.max_features;
     // One loop, so that `sort_and_search` is inlined once. It ends with the best cut's window.
     for (int first = 0, turn = 0, last = 0; true;) {
-        const bool is_over =
-            turn == last && (last == fit.rule.n_tree_columns || (last >= n_drawn && board.best.merit >= 0));
+        const bool is_over = turn == last && (last == fit.rule.n_tree_columns ||
+                                              (last >= n_drawn && board.best.merit >= 0));
         if (turn == last && !is_over) {
             first = last;
-            last = least<int>(last < n_drawn ? least(last + WARP, n_drawn) : last + blockDim.x / WARP,
-                              fit.rule.n_tree_columns);
+            last =
+                least<int>(last < n_drawn ? least(last + WARP, n_drawn) : last + blockDim.x / WARP,
+                           fit.rule.n_tree_columns);
             __syncthreads();
             search_turns(visit, first, last, board);
         }
@@ -118,10 +121,12 @@ __device__ void search_node(const Visit& visit, const Search& search, Span<i64> 
 
 // Each block takes the next node until none is left. It has `NARROW_WORDS` of dynamic shared memory
 // for each warp.
-extern "C" __global__ void __launch_bounds__(MOST_TEAM_WARPS* WARP, 1) grow_middle(ROUND_ARGUMENTS) {
+extern "C" __global__ void __launch_bounds__(MOST_TEAM_WARPS* WARP, 1)
+    grow_middle(ROUND_ARGUMENTS) {
     __shared__ Board board;
     const Block block = {board.slots};
-    const Span<i64> words = search.middle_work.part(blockIdx.x * search.middle_words, search.middle_words);
+    const Span<i64> words =
+        search.middle_work.part(blockIdx.x * search.middle_words, search.middle_words);
     const int n_planes = search.n_planes;
     const Span<Plane> planes = words.part(0, 2 * n_planes).as<Plane>();
     const Span<i64> outside = words.part(2 * n_planes, 3 * n_planes);
@@ -148,10 +153,13 @@ extern "C" __global__ void __launch_bounds__(MOST_TEAM_WARPS* WARP, 1) grow_midd
             search_node({fit, board.node, planes.part(0, board.n_planes), scatter}, search, outside,
                         words.part(5 * n_planes, words.size - 5 * n_planes), board);
             node = board.node;  // which has left the search more registers
-            if (board.best.merit >= 0) counts = count_marks(block, fit, node, {0, node.n_rows, node.n_rows});
+            if (board.best.merit >= 0)
+                counts = count_marks(block, fit, node, {0, node.n_rows, node.n_rows});
         }
         if (threadIdx.x >= WARP) continue;
-        record_node(fit, table, search, round, index, round.n_large + board.ticket, board.best, counts, node);
-        if (node.column >= 0) partition_entries(fit.entries, node, {0, node.n_rows, node.n_rows}, 0);
+        record_node(fit, table, search, round, index, round.n_large + board.ticket, board.best,
+                    counts, node);
+        if (node.column >= 0)
+            partition_entries(fit.entries, node, {0, node.n_rows, node.n_rows}, 0);
     }
 }

@@ -34,7 +34,8 @@ __device__ void record_node(const Fit& fit, const Table& table, const Search& se
 }
 
 // A warp moves a tile's entries, given how many earlier ones go right. The move is stable.
-__device__ void partition_entries(const Entries& entries, const Node& node, Tile tile, int n_right) {
+__device__ void partition_entries(const Entries& entries, const Node& node, Tile tile,
+                                  int n_right) {
     constexpr int BATCH = 4;
     const Warp warp;
     const i64 source = first_entry(entries, node),
@@ -73,7 +74,8 @@ extern "C" __global__ void return_entries(ARGUMENT Fit fit, ARGUMENT Leaves leav
     const Node node = leaves.nodes[blockIdx.x];
     const i64 source = first_entry(entries, node),
               target = node.start + (~node.depth & 1) * entries.marks.size;
-    for (int i = blockIdx.y * blockDim.x + threadIdx.x; i < node.n_rows; i += gridDim.y * blockDim.x) {
+    for (int i = blockIdx.y * blockDim.x + threadIdx.x; i < node.n_rows;
+         i += gridDim.y * blockDim.x) {
         entries.rows[target + i] = entries.rows[source + i];
         if (entries.targets.size) entries.targets[target + i] = entries.targets[source + i];
         if (entries.weights.size) entries.weights[target + i] = entries.weights[source + i];

@@ -32,11 +32,19 @@ extern "C" __global__ void poll_trees(ARGUMENT Router router, ARGUMENT Ballots b
                                       ARGUMENT Poll poll, ARGUMENT Journey journey) {
     const i64 row = thread_number();
     if (row >= journey.n_rows) return;
-    for (int tree = 0; tree < router.roots.size; ++tree) {
+    for (int tree = 0; tree < router.depths.size; ++tree) {
         if (poll.bags.bounds.size && count_copies(poll.bags, tree, row)) continue;
         const i64 leaf = find_leaf(router, journey, tree, row);
         if (poll.bags.bounds.size) poll.n_voters[row] += 1;
-        for (i64 j = ballots.starts[leaf]; j < ballots.starts[leaf + 1]; ++j)
-            poll.sums[row * poll.row_stride + ballots.places[j] * poll.place_stride] += ballots.amounts[j];
+        const auto add = [&](i64 place, double amount) {
+            poll.sums[row * poll.row_stride + place * poll.place_stride] += amount;
+        };
+        for (int j = 0; j < ballots.width; ++j)
+            add(tree % (int)ballots.n_outputs + j, ballots.amounts[leaf * ballots.width + j]);
+        if (ballots.starts.size)
+            for (i64 j = ballots.starts[leaf]; j < ballots.starts[leaf + 1]; ++j)
+                add(ballots.places[j], ballots.amounts[j]);
+        else if (!ballots.width)
+            add(ballots.places[leaf], 1);
     }
 }

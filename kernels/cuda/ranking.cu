@@ -110,7 +110,8 @@ __device__ bool search_items(Team team, const Visit& visit, const Items& items, 
 
         const int n_left = count_left(team, items, place);
         const bool has_next = n_left < n_items && items.keys[n_left] != MISSING_KEY;
-        if (!is_refining && has_next) offer.low_bin = code(n_left - 1), offer.high_bin = code(n_left);
+        if (!is_refining && has_next)
+            offer.low_bin = code(n_left - 1), offer.high_bin = code(n_left);
         if (high < 0 && has_next) {
             low = offer.low_bin, high = offer.high_bin, is_refining = true;
             continue;

@@ -35,7 +35,8 @@ struct Comparer {
 
     __device__ int own() const { return Warp().rank() & (width - 1); }
     __device__ unsigned ballot(bool flag) const {
-        return __ballot_sync(ALL_LANES, flag) >> (Warp().rank() - own()) & ~0u >> (WARP - words.size);
+        return __ballot_sync(ALL_LANES, flag) >> (Warp().rank() - own()) &
+               ~0u >> (WARP - words.size);
     }
 
     // `bid` has the column and this lane's key. The column's best cut goes to one of its lanes.
@@ -46,7 +47,8 @@ struct Comparer {
         const unsigned missing = ballot(bid.key == MISSING_KEY);
         unsigned below = 0;
         for (int j = 0; j < words.size; ++j)
-            below |= (unsigned)(__shfl_sync(ALL_LANES, bid.key, warp.rank() - own() + j) <= bid.key) << j;
+            below |= (unsigned)(__shfl_sync(ALL_LANES, bid.key, warp.rank() - own() + j) <= bid.key)
+                     << j;
         const int n_sides = __ballot_sync(ALL_LANES, missing) ? 2 : 1;
         for (int side = 0; side < n_sides; ++side) {
             const unsigned left = side ? below | missing : below;
@@ -57,7 +59,8 @@ struct Comparer {
                 if (left >> j & 1) weight += entry.weight, sides.amount += entry.amount;
                 if (!rule.n_classes || !entry.amount) continue;
                 sides.left_terms = with_class(rule.criterion, sides.left_terms, weight);
-                sides.right_terms = with_class(rule.criterion, sides.right_terms, entry.amount - weight);
+                sides.right_terms =
+                    with_class(rule.criterion, sides.right_terms, entry.amount - weight);
                 sides.weight += sides.amount = weight, weight = 0;
             }
             sides.weight += weight;
@@ -65,7 +68,8 @@ struct Comparer {
             const double score = is_cut ? judge.score(sides, sign) : -infinite();
             const bool is_highest = warp.reduce(score, Most(), width) == score;
             bid.order = 2 * __popc(below) + side;
-            if (warp.reduce(is_highest ? bid.order : MOST_INT, Least(), width) != bid.order) continue;
+            if (warp.reduce(is_highest ? bid.order : MOST_INT, Least(), width) != bid.order)
+                continue;
             bid.merit = is_highest ? judge.gain(score) : NO_GAIN;
             bid.missing_left = missing ? side : sides.weight > judge.totals.weight - sides.weight;
             bid.left_weight = sides.weight, bid.left_amount = sides.amount;
@@ -101,19 +105,23 @@ __device__ Totals stage_words(const Fit& fit, const Node& node, Span<Words> word
 __device__ Bid search_small(const Comparer& comparer, int row) {
     const Fit& fit = comparer.judge.fit;
     const Node& node = comparer.judge.node;
-    const int lane = Warp().rank(), n_abreast = WARP / comparer.width, n_turns = fit.rule.n_tree_columns;
+    const int lane = Warp().rank(), n_abreast = WARP / comparer.width,
+              n_turns = fit.rule.n_tree_columns;
     Bid best;
     Offer drawn;
     for (int first = 0; first < n_turns; first += n_abreast) {
         if (first >= fit.rule.max_features && __ballot_sync(ALL_LANES, best.merit >= 0)) break;
         if (first % WARP == 0) drawn = offer_at(fit, node, least(first + lane, n_turns - 1));
         const int turn = first + lane / comparer.width;
-        const auto get = [&](int field) { return __shfl_sync(ALL_LANES, field, turn % WARP); };
+        const auto get = [&](int field) {
+            return __shfl_sync(ALL_LANES, field, turn % WARP);
+        };
         Bid bid = {NO_GAIN, get(drawn.lateness), get(drawn.precedence), 0, get(drawn.column)};
         const Binning& binning = fit.bins.binnings[bid.column];
         const int code = Codes(fit.bins, bid.column)(row);
         const bool is_present = code != binning.n_bins;
-        const unsigned alike = __match_any_sync(ALL_LANES, (unsigned)code * WARP + lane / comparer.width);
+        const unsigned alike =
+            __match_any_sync(ALL_LANES, (unsigned)code * WARP + lane / comparer.width);
         const unsigned firsts = comparer.ballot(__ffs(alike) == lane + 1);
         const int n_occupied = __popc(firsts & comparer.ballot(is_present));
         bid.is_raw = fit.rule.refines && !binning.is_discrete && n_occupied <= RAW_SEARCH_BINS;
@@ -140,7 +148,8 @@ __device__ int refine_small(const Comparer& comparer, int row, Bid best, Offer& 
     offer.low_bin = warp.reduce(is_left ? code : 0, Most(), width);
     offer.high_bin = warp.reduce(is_left ? binning.n_bins : code, Least(), width);
     if (offer.high_bin < binning.n_bins) {
-        const bool is_inside = fit.rule.refines && (code == offer.low_bin || code == offer.high_bin);
+        const bool is_inside =
+            fit.rule.refines && (code == offer.low_bin || code == offer.high_bin);
         if (!best.is_raw) key = value_key(fit.bins, best.column, row, code, is_inside);
         // With one entry in each of its bins, the window holds no other cut.
         if (__popc(comparer.ballot(is_inside)) > 2 && !best.is_raw && !binning.is_discrete) {
@@ -181,7 +190,7 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 4) grow_small(R
                      __popc(comparer.ballot(mark == RIGHT));
         }
     }
-    record_node(fit, table, search, round, index, round.n_large + round.n_middle + warp_number(), offer,
-                counts, node);
+    record_node(fit, table, search, round, index, round.n_large + round.n_middle + warp_number(),
+                offer, counts, node);
     if (node.column >= 0) partition_entries(fit.entries, node, {0, n, n}, 0);
 }

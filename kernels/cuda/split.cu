@@ -32,7 +32,9 @@ __device__ bool search_bins(const Scanner<Warp, Source>& scanner, Offer offer, O
     const bool is_coarse = scanner.fit.rule.refines && !binning.is_discrete;
     if (!is_coarse && !is_better(offer, best)) return true;
     int n_occupied = 0, next = binning.n_bins;
-    const auto is_occupied = [&](int bin) { return rising[bin] != (bin ? rising[bin - 1] : carried); };
+    const auto is_occupied = [&](int bin) {
+        return rising[bin] != (bin ? rising[bin - 1] : carried);
+    };
     for (int bin = warp.rank(); bin < binning.n_bins; bin += WARP) {
         if (!is_occupied(bin)) continue;
         ++n_occupied;

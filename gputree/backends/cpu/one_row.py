@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 from gputree.backends.columns import column_table
 from gputree.data.features import Block, Schema
 from gputree.kernels.cpu import predict
-from gputree.kernels.layout import Journey, Router
+from gputree.kernels.layout import NO_BAGS, Ballots, Journey, Poll, Router
 from gputree.kernels.struct import address_of
+from gputree.model.tree import Floats
+
+_NO_VOTERS = np.empty(0, np.int32)
 
 
 class RowRouter:
@@ -26,7 +30,12 @@ class RowRouter:
         }
         self._idle: list[predict.OneRow] = []
 
-    def leaf(self, row: Sequence[Any]) -> int:
+    def sums(self, row: Sequence[Any], ballots: Ballots, start: Floats) -> Floats | None:
+        """(1, len(start)): the row's sums over the trees. None where `leaf` would give -1."""
+        poll = Poll(NO_BAGS, start.copy(), 0, 1, _NO_VOTERS)
+        return None if self.leaf(row, partial(predict.poll_one, ballots, poll)) else poll.sums[None]
+
+    def leaf(self, row: Sequence[Any], kernel: Callable[[Any], int] = predict.route_one) -> int:
         """The row's leaf, or -1 if it holds anything but plain numbers and text where expected."""
         if self._codes and len(row) == self._n_columns:
             row = list(row)
@@ -38,7 +47,7 @@ class RowRouter:
             room = self._new_room()
         try:
             self._pack_into(room.values, 0, *row)
-            return predict.route_one(room)
+            return kernel(room)
         except struct.error:
             return -1
         finally:

@@ -1,18 +1,16 @@
 """The scores of boosting on the CPU."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.cpu.predict import send_rows
+from gputree.backends.cpu.predict import add_ballots
 from gputree.backends.protocol import Marking
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans
 from gputree.data.arrays import is_on_device
 from gputree.data.features import Features
 from gputree.kernels.cpu.losses import SHEET_ROWS, Sheet, grade_rows
-from gputree.kernels.cpu.predict import poll_trees
 from gputree.kernels.layout import NO_BAGS, Ballots, Grading, Poll, Router, Scores
 
 _MOST_TASK_SCORES = 1 << 24  # short enough for Ctrl-C
@@ -56,7 +54,7 @@ class CpuScorer:
 
     def add_trees(self, router: Router, ballots: Ballots) -> None:
         poll = Poll(NO_BAGS, self.scores.sums, 1, self._features.n_rows, np.empty(0, np.int32))
-        send_rows(partial(poll_trees, router, ballots, poll), router, self._features, self._threads)
+        add_ballots(router, ballots, poll, self._features, self._threads)
 
     def share_rows(self, threads: Threads, task: Callable[[int, tuple[int, int]], None]) -> None:
         """Run `task(thread, (start, stop))` over all the rows."""
