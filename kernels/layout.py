@@ -25,7 +25,6 @@ WEIGHT, AMOUNT, COUNT = range(3)
 UNSEARCHED, LEAF = -1, -2
 NO_SLOT = -1
 
-RAW_SEARCH_BINS = 8  # a column in which a node occupies this many bins or fewer is read raw
 EXHAUSTIVE_LEVELS = 12  # with three or more classes, every subset of this many levels is tried
 ORDERING_CLASSES = 8  # past that, levels are ordered by the share of each of the heaviest classes
 CHANCE_LEVELS = 32  # the gain of a column with more levels is reduced by what chance would give
@@ -123,6 +122,7 @@ CUT = record(
     high_bin=np.int32,
     missing_left=np.int32,
     n_levels=np.int32,
+    is_refined=np.int32,  # its threshold is to be found among the raw values
 )
 
 # A node laid out for prediction. A row goes on to `link`, where missing values go, or to the next
@@ -204,7 +204,8 @@ class Rule(Struct):
     target_exponent: int  # the root's
     max_leaves: int  # 0 if trees do not grow best-first
     # Boosting alone sets these.
-    refines: bool = True  # raw values are searched where bins are too coarse
+    raw_bins: int = 8  # a column in which a node occupies this many bins or fewer is read raw
+    refines: bool = True  # and so are the two bins beside any other best cut
     l2: float = 0.0  # added to each sum of hessians
     min_hessian: float = 0.0
     slope_bits: int = 0  # no row's AMOUNT has more
@@ -304,9 +305,9 @@ class Grading(Struct):
 
     slopes: Int64s  # as in `Entries`, or empty
     has_weights: bool  # they include a WEIGHT
-    gradient_scale: float
-    hessian_scale: float
     loss_scale: float
+    gradient_scale: float = 1.0
+    hessian_scale: float = 1.0
 
 
 class Leaves(Struct):
@@ -332,11 +333,11 @@ class Journey(Struct):
 
     columns: Columns
     n_rows: int
+    n_together: int = 1  # rows that visit one tree before the next, on the CPU
     # If the columns are one matrix, where it lies. The CPU then skips their table.
     origin: int = 0
     row_stride: int = 0
     column_stride: int = 0
-    n_together: int = 1  # rows that visit one tree before the next, on the CPU
 
 
 class Answers(Struct):

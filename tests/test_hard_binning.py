@@ -4,8 +4,10 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier as ExactTree
 
+import gputree
 from tests.support import fit_tree
 
 N_ROWS = 200_000
@@ -108,6 +110,18 @@ def test_as_good_as_exact(backend, name, n_noise):
     assert errors(model, test) <= 1.2 * exact_errors + 5
     if name == "sharp_rule":
         assert model.get_n_leaves() == exact_leaves == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "n_noise"), [(name, 8) for name in WITH_NOISE] + [(name, 0) for name in ALONE]
+)
+def test_boosting_is_as_good_as_its_peer(name, n_noise):
+    train, test, _, _ = problem(name, n_noise)
+
+    model = gputree.fit(*train, model="boosting", random_state=0)
+
+    peer = HistGradientBoostingClassifier(random_state=0).fit(*train)
+    assert errors(model, test) <= errors(peer, test)
 
 
 @pytest.mark.parametrize("others", ["zero", "few values", "continuous"])

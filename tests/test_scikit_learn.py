@@ -150,7 +150,9 @@ def test_scikit_learns_own_checks_pass(name):
     results = check_estimator(model, on_skip=None, on_fail=None)
 
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    if not is_tree:  # a bag is drawn by row, so a weight of 2 is not two rows
+    if name.startswith(
+        ("Random", "Bagging")
+    ):  # a bag is drawn by row, so a weight of 2 is not two rows
         failed.pop("check_sample_weight_equivalence_on_dense_data")
     assert (len(results) > 40, failed) == (True, {})
 

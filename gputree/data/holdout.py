@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import beside, to_host
+from gputree.data.arrays import Array, beside, to_host
 from gputree.data.features import Block, Features
 from gputree.data.problem import Problem
 from gputree.data.weights import Weights, normalise
@@ -27,7 +27,8 @@ def hold_out(problem: Problem, count: int, seed: int) -> tuple[Problem, Problem 
     values = weights.values
     if values is None:
         values = (target.values == target.values).astype(np.float64)
-    rows, picks = np.flatnonzero(values), spread_picks(weights.n_active, count, seed)
+    rows: Array = np.flatnonzero(values)
+    picks = spread_picks(weights.n_active, count, seed)
     if target.n_classes:
         labels = target.values.take(rows)
         small = labels.astype(np.int16) if target.n_classes < 1 << 15 else labels  # sorts by radix

@@ -147,7 +147,7 @@ def draw_seed(random_state: Any) -> int:
 
 def _signs(given: Any, names: Any, problem: Problem) -> NDArray[np.int32]:
     """`monotonic_cst` as a sign for each column, or as none if it constrains nothing."""
-    n_columns = problem.features.n_columns
+    n_columns, n_classes = problem.features.n_columns, problem.target.n_classes
     if isinstance(given, Mapping):
         if unknown := set(given).difference(names):
             raise ValueError(f"monotonic_cst names {unknown.pop()!r}, which is not a column of X.")
@@ -157,16 +157,14 @@ def _signs(given: Any, names: Any, problem: Problem) -> NDArray[np.int32]:
     signs = list(given)
     if len(signs) != n_columns or not all(_number(-1, 1)(s) and s % 1 == 0 for s in signs):
         raise ValueError(
-            f"monotonic_cst must give -1, 0 or 1 for each of the {n_columns} columns, not {given!r}."
+            f"monotonic_cst must give -1, 0 or 1 for each of the {n_columns} columns: {given!r}."
         )
     found = np.array(signs, np.int32)
     if (column := first_true((found != 0) & problem.schema.is_categorical)) is not None:
         raise ValueError(f"monotonic_cst constrains column {column}, but categories have no order.")
-    if found.any() and problem.target.n_classes > 2:
-        raise ValueError(
-            f"monotonic_cst needs a regression or two classes, but y has {problem.target.n_classes}."
-        )
-    return found if found.any() and problem.target.n_classes != 1 else found[:0]
+    if found.any() and n_classes > 2:
+        raise ValueError(f"monotonic_cst needs a regression or two classes, but y has {n_classes}.")
+    return found if found.any() and n_classes != 1 else found[:0]
 
 
 def resolve_settings(

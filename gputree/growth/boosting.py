@@ -23,6 +23,8 @@ from gputree.kernels.layout import NEWTON, PINBALL_LOSS, POISSON_LOSS, Rule
 from gputree.model.ensemble import Boosted
 from gputree.model.tree import Tree
 
+# A rule inside a bin leaves its errors there, so later trees close in on that bin and read it raw.
+_RAW_BINS = 3
 _LEAST_HESSIAN = 1e-3  # of a leaf, for rows of the lightest weight
 # On a logarithm, a Newton step can overshoot without limit. It is held to the larger of these.
 _LONGEST_STEP, _LONGEST_SHRUNK_STEP = 4.0, 2.0
@@ -110,6 +112,7 @@ def _rule(
         has_fractions=has_weights,
         target_bits=0,
         target_exponent=0 if loss.kind == PINBALL_LOSS else loss.unit_exponent,
+        raw_bins=_RAW_BINS,
         refines=False,
         l2=schedule.l2 / weights.unit,
         min_hessian=_LEAST_HESSIAN * precision.lightest * usual * usual,

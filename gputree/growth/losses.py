@@ -163,7 +163,7 @@ class Grader:
     def grade(self) -> float:
         """The mean loss, in the kernels' unit. The last scales are tried first."""
         while True:
-            tried, bits = self._exponents.copy(), self.precision
+            tried, bits = self._exponents.copy(), self.precision[:3]
             scales = [math.ldexp(1.0, bits[i] - tried[i]) for i in range(self._n_scales)]
             found = self.scorer.grade(*scales)
             for i, largest in enumerate(found.view(np.float64)[1:].tolist()[: self._n_scales]):

@@ -15,12 +15,9 @@ def ordered_leaves(
 ) -> Floats:
     """The leaves' values, held in order. `signs` is by split; the last two are by leaf."""
     is_split, n = n_children > 0, len(n_children)
+    floats = {name: np.empty(n) for name in ("weights", "values", "lower", "upper")}
     tree = Ordering(
-        is_split.view(np.uint8),
-        np.zeros(n, np.int32),
-        *np.empty((2, n)),
-        np.empty(n, np.int32),
-        *np.empty((2, n)),
+        is_split.view(np.uint8), np.zeros(n, np.int32), sizes=np.empty(n, np.int32), **floats
     )
     tree.signs[is_split], tree.weights[~is_split], tree.values[~is_split] = signs, weights, values
     order_values(tree)

@@ -41,5 +41,7 @@ class Boosted:
 
     def compute_feature_importances(self) -> NDArray[np.float64]:
         """Each column's share of the gain of all splits."""
-        gains = sum(np.bincount(t.split_features, t.split_gains, t.n_features) for t in self.trees)
-        return gains / (np.sum(gains) or 1.0)
+        columns = np.concatenate([tree.split_features for tree in self.trees])
+        gains = np.concatenate([tree.split_gains for tree in self.trees])
+        sums = np.bincount(columns, gains, self.trees[0].n_features)
+        return sums / (sums.sum() or 1.0)

@@ -15,7 +15,7 @@ from gputree.kernels.cpu.lanes import LANES, flag_bits, lane_numbers, load, spre
 from gputree.kernels.cpu.machine import prefetch
 from gputree.kernels.cpu.ranking import rank_codes, rank_keys
 from gputree.kernels.cpu.workspace import Planes, Scratch, Visit
-from gputree.kernels.layout import MISSING_KEY, RAW_SEARCH_BINS, WEIGHT, Fit
+from gputree.kernels.layout import MISSING_KEY, WEIGHT, Fit
 from gputree.kernels.struct import Int64s
 
 _FEW_PAIRS = 400  # comparing all pairs of so few entries is quicker than a bit for each code
@@ -79,10 +79,12 @@ def _read_codes(fit: Fit, visit: Visit, scratch: Scratch, column: int) -> None:
 
 
 @helper
-def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: bool) -> int:
+def rank_entries(
+    fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: bool
+) -> tuple[int, bool]:
     """Rank the entries by bin, or by value if the node occupies few bins or `is_raw` says so.
 
-    Returns the number of groups, or 0 if the entries are all alike.
+    Returns the number of groups, or 0 if the entries are all alike; and whether by value.
     """
     node, bins, codes, keys = visit.node[0], fit.bins, scratch.codes, scratch.keys
     n, binning = node.n_rows, bins.binnings[column]
@@ -98,8 +100,8 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
         n_distinct = 0 if is_raw else rank_keys(scratch, n, scratch.ranks)
     n_occupied = n_distinct - (n_missing > 0)
     count = n_occupied if is_dense else n - n_missing
-    is_coarse = fit.rule.refines and not binning.is_discrete
-    if is_coarse and n_occupied <= RAW_SEARCH_BINS and n_occupied < n - n_missing:
+    is_raw = not binning.is_discrete and n_occupied <= fit.rule.raw_bins
+    if is_raw and n_occupied < n - n_missing:
         source, rows = bins.columns[column], fit.entries.rows[first_entry(fit.entries, node) :]
         for i in range(n):
             if is_range(bins, binning, codes[i]):
@@ -109,7 +111,7 @@ def rank_entries(fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: 
                 value = bins.edges[binning.offset + codes[i]]
                 keys[i] = MISSING_KEY if codes[i] == missing_code else ordered_key(value)
         n_distinct, count = rank_keys(scratch, n, scratch.ranks), n - n_missing
-    return count if n_distinct > 1 else 0
+    return count if n_distinct > 1 else 0, is_raw
 
 
 class Found(NamedTuple):

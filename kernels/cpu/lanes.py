@@ -177,7 +177,9 @@ def store_chosen(_: Any, target: Any, index: Any, source: Any, first: Any, flags
         order = builder.load(builder.gep(table, [WORD(0), args[4]]))
         vector = ir.VectorType(context.get_data_type(source.item), LANES)
         order = builder.zext(order, ir.VectorType(ir.IntType(source.item.bitwidth), LANES))
-        places = (item_pointer(context, builder, source, *args[i : i + 2], LANES) for i in (0, 2))
+        places = (
+            item_pointer(context, builder, source, args[i], args[i + 1], LANES) for i in (0, 2)
+        )
         to, given = (builder.bitcast(place, vector.as_pointer()) for place in places)
         items, moved = builder.load(given, align=4), vector(None)
         for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation

@@ -40,7 +40,7 @@ def midpoint(low: float, high: float) -> float:
 def _window(fit: Fit, cut: Any) -> tuple[int, int]:
     """The first and last bin to refine: those beside the cut that may hold several values."""
     binning = fit.bins.binnings[cut.column]
-    if cut.high_bin == binning.n_bins or not fit.rule.refines:
+    if cut.high_bin == binning.n_bins or not cut.is_refined:
         return cut.low_bin + 1, int64(cut.low_bin)
     low = cut.low_bin + (not is_range(fit.bins, binning, cut.low_bin))
     return low, cut.high_bin - (not is_range(fit.bins, binning, cut.high_bin))
@@ -162,7 +162,7 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
         low, high = edges[cut.low_bin], edges[cut.high_bin]
         if is_range(fit.bins, binning, cut.low_bin) or is_range(fit.bins, binning, cut.high_bin):
             low = high = edges[(cut.low_bin + cut.high_bin - 1) >> 1]
-            if rule.refines:
+            if cut.is_refined:
                 low, high = _refine(fit, visit, scratch, marks)
         threshold = midpoint(low, high)
         margin = min(threshold - low, high - threshold, MOST_MARGIN) if threshold > low else 0.0

@@ -28,7 +28,6 @@ from gputree.kernels.layout import (
     GINI,
     LEAF,
     NEWTON,
-    RAW_SEARCH_BINS,
     SUM_BITS,
     Fit,
     Rule,
@@ -108,7 +107,7 @@ def _survey_bins(
     for first in range(0, groups.size, LANES):
         bits = occupied_bits(groups, visit, scratch, first)
         n_occupied += count_ones(bits)
-        if n_occupied > RAW_SEARCH_BINS:
+        if n_occupied > fit.rule.raw_bins:
             return True, False
         ranges |= bits & fit.bins.is_range[(binning.offset + first) >> 3]
     return n_occupied > 0, ranges != 0
@@ -137,12 +136,13 @@ def _search_column(
     fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int, precedence: int
 ) -> None:
     binning, is_raw = fit.bins.binnings[column], False
-    if groups.stride and not binning.is_categorical and fit.rule.refines:
+    if groups.stride and not binning.is_categorical:
         is_occupied, is_raw = _survey_bins(fit, visit, scratch, groups, binning)
         if not is_occupied:
             return
     if is_raw or not groups.stride:
-        groups = by_rank(visit.planes, scratch, rank_entries(fit, visit, scratch, column, is_raw))
+        count, is_raw = rank_entries(fit, visit, scratch, column, is_raw)
+        groups = by_rank(visit.planes, scratch, count)
         if groups.size == 0:
             return
     if binning.is_categorical:
@@ -154,6 +154,7 @@ def _search_column(
         cut.merit, cut.column, cut.precedence, cut.n_levels = found.gain, column, precedence, 0
         around = _bins_around(visit, scratch, groups, found.place, binning.n_bins)
         cut.low_bin, cut.high_bin = around
+        cut.is_refined = is_raw or fit.rule.refines
 
 
 @inline

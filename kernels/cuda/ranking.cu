@@ -36,7 +36,7 @@ __device__ void gather_items(const Fit& fit, const Node& node, int column, Tile 
         const int item = filled ? Warp().take_place(is_taken, filled) : i;
         if (!is_taken) continue;
         const int row = row_of(fit.entries, node, i);
-        keys[item] = value_key(fit.bins, column, row, codes(row), fit.rule.refines);
+        keys[item] = value_key(fit.bins, column, row, codes(row), true);
         places[item] = i;
     }
 }
@@ -85,7 +85,7 @@ __device__ bool search_items(Team team, const Visit& visit, const Items& items, 
     const Scanner<Team, ItemSource> scanner = {visit, team, work, source};
 
     // Values are told apart within these bins, and only bins are told apart beyond them.
-    int low = 0, high = is_window || binning.is_discrete || !fit.rule.refines ? n_bins : -1;
+    int low = 0, high = is_window || binning.is_discrete ? n_bins : -1;
     bool is_refining = is_window;
     while (true) {
         source.count =
@@ -99,8 +99,8 @@ __device__ bool search_items(Team team, const Visit& visit, const Items& items, 
                 items.marks()[i] = items.level_marks()[items.groups()[i]];
             return true;
         }
-        if (high < 0 && source.count <= RAW_SEARCH_BINS) {
-            high = n_bins;
+        if (high < 0 && source.count <= fit.rule.raw_bins) {
+            high = n_bins, offer.is_raw = true;
             continue;
         }
         i64 carried;
@@ -112,7 +112,7 @@ __device__ bool search_items(Team team, const Visit& visit, const Items& items, 
         const bool has_next = n_left < n_items && items.keys[n_left] != MISSING_KEY;
         if (!is_refining && has_next)
             offer.low_bin = code(n_left - 1), offer.high_bin = code(n_left);
-        if (high < 0 && has_next) {
+        if (high < 0 && has_next && fit.rule.refines) {
             low = offer.low_bin, high = offer.high_bin, is_refining = true;
             continue;
         }

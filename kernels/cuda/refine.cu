@@ -93,7 +93,7 @@ __device__ void settle_split(const Fit& fit, const Offer& best, i64 counts, Node
     if (best.high != best.high) return;
     const Binning& binning = fit.bins.binnings[best.column];
     double low = best.low, high = best.high;
-    if (!rule.refines &&
+    if (!rule.refines && !best.is_raw &&
         (is_range(fit.bins, binning, best.low_bin) || is_range(fit.bins, binning, best.high_bin)))
         low = high = fit.bins.edges[binning.offset + (best.low_bin + best.high_bin - 1) / 2];
     const double threshold = node.threshold = midpoint(low, high);

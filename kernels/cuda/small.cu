@@ -124,7 +124,7 @@ __device__ Bid search_small(const Comparer& comparer, int row) {
             __match_any_sync(ALL_LANES, (unsigned)code * WARP + lane / comparer.width);
         const unsigned firsts = comparer.ballot(__ffs(alike) == lane + 1);
         const int n_occupied = __popc(firsts & comparer.ballot(is_present));
-        bid.is_raw = fit.rule.refines && !binning.is_discrete && n_occupied <= RAW_SEARCH_BINS;
+        bid.is_raw = !binning.is_discrete && n_occupied <= fit.rule.raw_bins;
         const bool is_idle = turn >= n_turns || (firsts == 1 && !bid.is_raw);
         if (!__ballot_sync(ALL_LANES, !is_idle)) continue;
         bid.key = bid.is_raw   ? value_key(fit.bins, bid.column, row, code, true)
@@ -144,7 +144,7 @@ __device__ int refine_small(const Comparer& comparer, int row, Bid best, Offer& 
     const int code = Codes(fit.bins, best.column)(row), width = comparer.width;
     i64 key = best.is_raw ? value_key(fit.bins, best.column, row, code, true) : code;
     bool is_left = key <= best.key;
-    offer.column = best.column, offer.merit = best.merit;
+    offer.column = best.column, offer.merit = best.merit, offer.is_raw = best.is_raw;
     offer.low_bin = warp.reduce(is_left ? code : 0, Most(), width);
     offer.high_bin = warp.reduce(is_left ? binning.n_bins : code, Least(), width);
     if (offer.high_bin < binning.n_bins) {

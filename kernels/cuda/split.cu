@@ -29,7 +29,7 @@ __device__ bool search_bins(const Scanner<Warp, Source>& scanner, Offer offer, O
     const Span<i64> rising = scanner.work.left_weight;
     i64 carried;
     offer.low_bin = scan_in_order(scanner, offer, carried), offer.merit = offer.gain;
-    const bool is_coarse = scanner.fit.rule.refines && !binning.is_discrete;
+    const bool is_coarse = !binning.is_discrete;
     if (!is_coarse && !is_better(offer, best)) return true;
     int n_occupied = 0, next = binning.n_bins;
     const auto is_occupied = [&](int bin) {
@@ -40,7 +40,7 @@ __device__ bool search_bins(const Scanner<Warp, Source>& scanner, Offer offer, O
         ++n_occupied;
         if (bin > offer.low_bin) next = least(next, bin);
     }
-    if (is_coarse && warp.reduce(n_occupied, Add()) <= RAW_SEARCH_BINS) {
+    if (is_coarse && warp.reduce(n_occupied, Add()) <= scanner.fit.rule.raw_bins) {
         bool has_range = false;
         for (int bin = warp.rank(); bin < binning.n_bins; bin += WARP)
             has_range |= is_occupied(bin) && is_range(bins, binning, bin);

@@ -58,6 +58,7 @@ OFFER = record(
     high_bin=np.int32,
     missing_left=np.int32,
     n_levels=np.int32,
+    is_raw=np.int32,  # its column was searched on raw values
     source=np.int32,  # the offer or job that has its marks
 )
 

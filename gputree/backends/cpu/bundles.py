@@ -24,7 +24,7 @@ class _Bundle(NamedTuple):
 
 
 def bundle_columns(bins: Bins, is_wanted: bool) -> Bundles:
-    """Bundles, or none if they would not help. Columns join the last bundle for as long as it can."""
+    """Bundles, or none if they would not help. Each column joins the last bundle if it can."""
     n_bins, found = bins.binnings["n_bins"], list[_Bundle]()
     most = _MOST_KEPT * len(n_bins)
     has_bytes = bins.code_size == 1 and len(bins.codes_by_column)

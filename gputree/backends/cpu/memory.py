@@ -76,7 +76,7 @@ def new_store(fit: Fit, bundles: Bundles, n_threads: int, dealt_rows: int) -> St
 
 
 def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
-    """Room for any tree's nodes, and how many levels threads may list once they are told to stop."""
+    """Room for any tree's nodes, and how many levels threads may list after a call to stop."""
     rule, n_rows = fit.rule, len(fit.entries.marks)
     n_leaves = min(n_rows // rule.min_samples_leaf + 1, 1 << min(rule.max_depth, 31))
     n_nodes = 2 * min(n_leaves, 2 * rule.max_leaves or n_leaves) + n_threads * CLAIMED_NODES + 1

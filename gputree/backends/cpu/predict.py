@@ -98,9 +98,7 @@ def _send_rows(
     """Call `kernel(journey, block, start, stop)` on all the rows."""
     n_rows, blocks, n_steps = features.n_rows, features.blocks, int(router.depths.sum()) + 1
     matrix = (address_of(blocks[0].values), *blocks[0].values.strides) if len(blocks) == 1 else ()
-    journey = Journey(
-        column_table(blocks), n_rows, *matrix, n_together=_count_together(router, features)
-    )
+    journey = Journey(column_table(blocks), n_rows, _count_together(router, features), *matrix)
 
     def run_span(_: int, span: tuple[int, int]) -> None:
         _keep_alive = blocks  # if the caller is interrupted, this thread may still be reading

@@ -32,19 +32,20 @@ class CpuScorer:
         self.scores = Scores(sums=baseline.repeat(features.n_rows), **given)
         self.slopes = np.empty(n_words * len(self.scores.sums), np.int64)
         self._found = np.empty((threads.count, 16), np.int64)  # a thread's own cache lines
+        by_row = "losses", "gradients", "hessians", "highest", "totals"
         self._sheets = [
             Sheet(
-                *np.ones((5, SHEET_ROWS)),
-                np.empty(len(baseline) * SHEET_ROWS),
-                np.empty(2 * SHEET_ROWS, np.int64),
-                found,
+                **{name: np.ones(SHEET_ROWS) for name in by_row},
+                powers=np.empty(len(baseline) * SHEET_ROWS),
+                words=np.empty(2 * SHEET_ROWS, np.int64),
+                found=found,
             )
             for found in self._found
         ]
 
     def grade(self, loss_scale: float, *slope_scales: float) -> NDArray[np.int64]:
         slopes, found = self.slopes[: None if slope_scales else 0], self._found
-        grading = Grading(slopes, self._has_weights, *slope_scales or (1.0, 1.0), loss_scale)
+        grading = Grading(slopes, self._has_weights, loss_scale, *slope_scales)
         found[:] = 0
         self.share_rows(
             self._threads, lambda t, span: grade_rows(self.scores, grading, self._sheets[t], *span)

@@ -71,6 +71,7 @@ class CudaBackend:
         self._bins: Bins | None = None
         self._scorer: CudaScorer | None = None
         self._stand: CudaStand | None = None
+        self._targets: Any = None
 
     def read_sorted(self, columns: NDArray[np.intp], rows: NDArray[np.int32]) -> NDArray[Any]:
         if not self._is_in_place:

@@ -25,13 +25,19 @@ class HistogramPlan:
         n_bins = binnings["n_bins"]
         may_be_wide = (binnings["is_categorical"] == 0) & (4 * n_bins < n_rows)
         most = np.where(may_be_wide, min(_STORED_BINS, room - 1), NARROW_BINS)
-        self._placed = placed = np.flatnonzero(n_bins <= most).astype(np.int32)
+        placed = np.flatnonzero(n_bins <= most).astype(np.int32)
         offsets = starts_of(n_bins[placed] + 4 & -4)  # each column starts a sector
-        self._places = np.full(len(binnings), -1, np.int32)
-        self._places[placed] = offsets[:-1].clip(max=2**31 - 1)  # a plane that long gets no slot
-        self._groups = _group_columns((n_bins[placed] + 1).tolist(), room)
-        cells = self._groups["height"] * self._groups["pitch"]
-        self._sizes = int(offsets[-1]), plane_count(rule), n_words * int(cells.max(initial=0))
+        places = np.full(len(binnings), -1, np.int32)
+        places[placed] = offsets[:-1].clip(max=2**31 - 1)  # a plane that long gets no slot
+        groups = _group_columns((n_bins[placed] + 1).tolist(), room)
+        self._fields = {
+            "places": places,
+            "placed": placed,
+            "groups": groups,
+            "plane_size": int(offsets[-1]),
+            "n_planes": plane_count(rule),
+            "shared_words": n_words * int((groups["height"] * groups["pitch"]).max(initial=0)),
+        }
         self.slot_cells = plane_count(rule) * int(offsets[-1])
         self.places_all = len(placed) == len(binnings)
         widest = int(n_bins[placed].max(initial=0))
@@ -39,8 +45,8 @@ class HistogramPlan:
 
     def allocate(self, n_slots: int) -> Histograms:
         """Room for so many histograms."""
-        arrays = upload_arrays({"0": self._places, "1": self._placed, "2": self._groups}).values()
-        return Histograms(empty(n_slots * self.slot_cells, np.int64), *arrays, *self._sizes)
+        cells = empty(n_slots * self.slot_cells, np.int64)
+        return Histograms(cells, **upload_arrays(self._fields))
 
 
 def build_histograms(

@@ -35,7 +35,7 @@ class Room:
         levels = binnings["n_bins"][binnings["is_categorical"] != 0]
         self.most_levels = int(levels.max(initial=0))
         plan = HistogramPlan(binnings, rule, n_rows)
-        self.may_sort = not plan.places_all or (rule.refines and not binnings["is_discrete"].all())
+        self.may_sort = not plan.places_all or not binnings["is_discrete"].all()
 
         widest = n_trees << min(rule.max_depth - 1, 31)  # nodes that one round searches
         large_rows, affordable = LARGE_ROWS, spare // (8 * plan.slot_cells + 1)

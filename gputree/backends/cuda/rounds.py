@@ -86,6 +86,8 @@ def _run_jobs(common: Common, room: Room) -> None:
     n_large, width = common[-1].n_large, 2 + common[0].rule.n_tree_columns
     requests = room.search.requests.part(0, n_large * width).get().reshape(n_large, width)
     owners, kinds = np.nonzero(requests[:, 1:])
+    if len(owners) == 0:
+        return
     jobs, n_rows = np.zeros(len(owners), JOB), requests[owners, 0]
     jobs["owner"], jobs["turn"] = owners, np.where(kinds, kinds - 1, WINDOW_TURN)
     jobs["n_items"] = np.where(kinds, n_rows, requests[owners, 1])

@@ -32,7 +32,7 @@ class CudaScorer:
 
     def grade(self, loss_scale: float, *slope_scales: float) -> NDArray[np.int64]:
         slopes = self.slopes if slope_scales else self.slopes.part(0, 0)
-        grading = Grading(slopes, self._has_weights, *slope_scales or (1.0, 1.0), loss_scale)
+        grading = Grading(slopes, self._has_weights, loss_scale, *slope_scales)
         with self._device:
             self._found.words.memory.fill(0)
             n_threads = min(self._journey.n_rows, limits().n_threads)
