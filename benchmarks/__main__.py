@@ -11,46 +11,67 @@ from pathlib import Path
 import joblib
 import numpy as np
 
+from benchmarks.accuracy import default_accuracies
 from benchmarks.datasets import DATASETS, FASHION_FOLDER
-from benchmarks.learners import FORESTS, LEARNERS, Job
+from benchmarks.learners import BEST_FIRST_LEAVES, LEARNERS, Job
 from benchmarks.measure import Figures, measure
 from benchmarks.waiting import one_row_seconds, waiting_times
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-PACKAGES = ["numba", "numpy", "scikit-learn", "scikit-learn-intelex", "lightgbm", "xgboost-cpu"]
+PACKAGES = "numba numpy scikit-learn scikit-learn-intelex lightgbm xgboost-cpu catboost ydf"
 
-# The depths at which each table is fitted beside the peers, and then by gputree alone.
-CASES = {
-    "1M x 28": [8, 16, None],
-    "500k x 54, 7 classes": [12],
-    "1M x 20, regression": [12],
-    "Fashion-MNIST": [12],
-    "1k x 28": [None],
+# By family: its trees or rounds, and the depths at which each table is fitted.
+Cases = dict[str, list[int | None]]
+FAMILIES: dict[str, tuple[int, Cases]] = {
+    "trees": (
+        1,
+        {
+            "1M x 28": [8, 16, None],
+            "500k x 54, 7 classes": [12],
+            "1M x 20, regression": [12],
+            "Fashion-MNIST": [12],
+            "1k x 28": [None],
+        },
+    ),
+    "forests": (
+        50,
+        {
+            "200k x 28": [12, None],
+            "200k x 54, 7 classes": [12],
+            "200k x 20, regression": [12],
+            "Fashion-MNIST": [12],
+        },
+    ),
+    "boosting": (
+        100,
+        {
+            "1M x 28": [6, None],
+            "1M x 20, regression": [6, None],
+            "200k x 54, 7 classes": [6, None],
+            "10k x 28": [None],
+        },
+    ),
 }
-FOREST_CASES = {
-    "200k x 28": [12, None],
-    "200k x 54, 7 classes": [12],
-    "200k x 20, regression": [12],
-    "Fashion-MNIST": [12],
-}
-FOREST_TREES = 50
-SCALING = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
+SCALING: Cases = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
+SECTIONS = [*FAMILIES, "accuracy", "waiting"]
+# These columns are left out of a lead: they are not the same work.
+UNLIKE = {("boosting", "fit"): "oneDAL", ("boosting", "predict"): "CatBoost"}
 
 Results = dict[str, dict[str, Figures]]
 
 
-def run(
-    cases: dict[str, list[int | None]], learners: list[str], n_threads: int, n_trees: int = 0
-) -> Results:
+def run(family: str, cases: Cases, learners: list[str], n_threads: int) -> Results:
     """Each learner's figures, by case."""
     results: Results = {}
+    unlimited = f"{BEST_FIRST_LEAVES} leaves" if family == "boosting" else "no limit"
     for name, depths in cases.items():
         data = DATASETS[name]()
+        shape = "cpu", len(data.y), FAMILIES[family][0], family
         with tempfile.TemporaryDirectory() as folder:
             np.savez(path := Path(folder, "data.npz"), **data._asdict())
             for depth in depths:
-                case = f"{name}, {f'depth {depth}' if depth else 'no limit'}"
-                job = Job(data.y.dtype.kind == "f", depth, n_threads, "cpu", len(data.y), n_trees)
+                case = f"{name}, {f'depth {depth}' if depth else unlimited}"
+                job = Job(data.y.dtype.kind == "f", depth, n_threads, *shape)
                 results[case] = {learner: measure(learner, job, path) for learner in learners}
                 print(case, results[case], file=sys.stderr, flush=True)
     return results
@@ -67,75 +88,81 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def comparison(title: str, results: Results, field: str, unit: float) -> str:
+def comparison(family: str, results: Results, title: str, field: str, unit: float) -> str:
     """One figure for every learner and, for a time, the fastest peer's over gputree's."""
-    header, rows = ["", *next(iter(results.values()))], []
-    is_time = field in ("fit", "predict") and len(header) > 2
+    names, rows = list(next(iter(results.values()))), []
+    peers = [name for name in names[1:] if name != UNLIKE.get((family, field))]
+    has_lead = field in ("fit", "predict") and len(peers) > 0
     for case, by_learner in results.items():
-        own, *peers = values = [getattr(found, field) for found in by_learner.values()]
-        cells = [f"{value:.4f}" if field == "score" else figure(value / unit) for value in values]
-        rows.append([case, *cells, *([f"**{min(peers) / own:.1f}x**"] if is_time else [])])
-    return table(title, header + ["lead"] * is_time, rows)
+        values = {name: getattr(found, field) for name, found in by_learner.items()}
+        cells = [f"{v:.4f}" if field == "score" else figure(v / unit) for v in values.values()]
+        if has_lead:
+            cells.append(f"**{min(map(values.get, peers)) / values['gputree']:.1f}x**")
+        rows.append([case, *cells])
+    return table(title, ["", *names] + ["lead"] * has_lead, rows)
 
 
-def comparisons(subject: str, results: Results) -> list[str]:
-    """A section for each figure, if there are any results."""
+def family_tables(family: str, options: argparse.Namespace) -> list[str]:
+    """A table for each figure, if any case is wanted."""
+    cases = {name: depths for name, depths in FAMILIES[family][1].items() if options.only in name}
+    wanted = LEARNERS[family] if options.peers is None else ["gputree", *options.peers]
+    results = run(
+        family, cases, [name for name in LEARNERS[family] if name in wanted], options.threads
+    )
     figures = [
-        ("fit, ms", "fit", 1e-3),
-        ("test accuracy, or R²", "score", 1),
-        ("predicting the training rows, ms", "predict", 1e-3),
-        ("peak memory of a fit beyond its input, model included, MB", "peak", 1e6),
-        ("pickled model, MB", "model", 1e6),
+        ("Fit, ms", "fit", 1e-3),
+        ("Test accuracy, or R²", "score", 1),
+        ("Predicting the training rows, ms", "predict", 1e-3),
+        ("Peak memory of a fit beyond its input, model included, MB", "peak", 1e6),
+        ("Pickled model, MB", "model", 1e6),
     ]
-    return [comparison(f"{subject}: {title}", results, *how) for title, *how in figures if results]
+    tables = [comparison(family, results, *how) for how in figures if results]
+    if family == "trees" and not options.only:
+        scaling = run(family, SCALING, ["gputree"], options.threads)
+        tables.append(comparison(family, scaling, "Fit as the rows grow, ms", "fit", 1e-3))
+    return tables
+
+
+def section_tables(section: str, options: argparse.Namespace) -> list[str]:
+    """Measure one section of the page."""
+    if section in FAMILIES:
+        return family_tables(section, options)
+    if section == "accuracy":
+        found = default_accuracies(options.threads)
+        rows = [[name, *(f"{s:.4f}" for s in scores.values())] for name, scores in found.items()]
+        return [table("With every default", ["", *next(iter(found.values()))], rows)]
+    waits = [[what, f"{seconds:.2f}"] for what, seconds in waiting_times().items()]
+    rows = [[what, f"{seconds * 1e6:.1f}"] for what, seconds in one_row_seconds().items()]
+    return [
+        table("Compiling and stopping", ["", "seconds"], waits),
+        table("`predict_one` on a list of 28 numbers", ["", "microseconds"], rows),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--threads", type=int, default=joblib.cpu_count())
-    parser.add_argument("--only", help="print the cases whose name holds this, and write nothing")
-    parser.add_argument(
-        "--peers", nargs="*", choices=list(LEARNERS)[1:], default=list(LEARNERS)[1:]
-    )
+    parser.add_argument("--only", default="", help="print the cases whose name holds this")
+    peers = sorted({name for learners in LEARNERS.values() for name in learners} - {"gputree"})
+    parser.add_argument("--peers", nargs="*", choices=peers, help="print figures beside these")
     options = parser.parse_args()
-    trees, forests = (
-        {name: depths for name, depths in cases.items() if (options.only or "") in name}
-        for cases in (CASES, FOREST_CASES)
-    )
-    if not trees | forests:
-        parser.error(f"no case is named like that; there are {list(CASES | FOREST_CASES)}")
-    if "Fashion-MNIST" in trees and not FASHION_FOLDER.exists():
+    if not any(options.only in name for _, cases in FAMILIES.values() for name in cases):
+        parser.error(f"no case is named like that; the tables are {list(DATASETS)}")
+    if options.only in "Fashion-MNIST" and not FASHION_FOLDER.exists():
         parser.error("install Debian's dataset-fashion-mnist, or choose other cases with --only")
 
-    learners = ["gputree", *options.peers]
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES)
-    sections = [
-        f"{options.threads} threads of {processor[1] if processor else platform.machine()}; Python "
-        f"{platform.python_version()}, {versions}.\n",
-        *comparisons("One tree", run(trees, learners, options.threads)),
-        *comparisons(
-            f"{FOREST_TREES} trees",
-            run(
-                forests,
-                [name for name in learners if name in FORESTS],
-                options.threads,
-                FOREST_TREES,
-            ),
-        ),
-    ]
-    if not options.only:
-        scaling = run(SCALING, ["gputree"], options.threads)
-        sections.append(comparison("One tree: fit as the rows grow, ms", scaling, "fit", 1e-3))
-        waits = [[what, f"{seconds:.2f}"] for what, seconds in waiting_times().items()]
-        sections.append(table("Waiting", ["", "seconds"], waits))
-        micros = one_row_seconds() * 1e6
-        sections.append(
-            f"`predict_one` takes {micros:.1f} µs for a list of 28 numbers at depth 12.\n"
-        )
-        method, heading, _ = PAGE.read_text().partition("## Figures\n")
-        PAGE.write_text(f"{method}{heading}\n" + "\n".join(sections))
-    print("\n".join(sections))
+    machine = f"{options.threads} threads of {processor[1] if processor else platform.machine()}"
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
+    for section in [s for s in options.sections if s in FAMILIES or not options.only]:
+        setting = f"{machine}; Python {platform.python_version()}, {versions}.\n"
+        text = "\n".join([f"## {section.title()}\n", setting, *section_tables(section, options)])
+        print(text)
+        if not options.only and options.peers is None:
+            before, heading, rest = PAGE.read_text().partition(f"## {section.title()}\n")
+            _, next_heading, after = rest.partition("\n## ")
+            PAGE.write_text(before + ("" if heading else "\n") + text + next_heading + after)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ def fashion_mnist() -> Dataset:
 
 DATASETS: dict[str, Callable[[], Dataset]] = {
     "1k x 28": partial(two_classes, 1_000),
+    "10k x 28": partial(two_classes, 10_000),
     "100k x 28": partial(two_classes, 100_000),
     "200k x 28": partial(two_classes, 200_000),
     "200k x 54, 7 classes": partial(seven_classes, 200_000),

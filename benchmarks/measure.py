@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.datasets import Dataset
-from benchmarks.learners import FORESTS, LEARNERS, Job
+from benchmarks.learners import LEARNERS, Job
 
-_REPEAT_SECONDS = 3
+_REPEAT_SECONDS = 2
+_REPEATED_SECONDS = 10  # a longer fit is timed once
 _MOST_REPEATS = 200
 
 
@@ -44,7 +45,7 @@ def _memory(field: str) -> int:
 def _measure(learner: str, job: Job, path: Path) -> Figures:
     with np.load(path) as arrays:
         X, y, X_test, y_test = (arrays[name] for name in Dataset._fields)
-    make = (FORESTS if job.n_trees else LEARNERS)[learner]
+    make = LEARNERS[job.family][learner]
     make(job).fit(X[:500], y[:500]).predict(X[:500])  # loads or compiles its code
     model = make(job)
 
@@ -52,7 +53,7 @@ def _measure(learner: str, job: Job, path: Path) -> Figures:
     before, began = _memory("VmRSS"), time.perf_counter()
     model.fit(X, y)
     fit, peak = time.perf_counter() - began, _memory("VmHWM") - before
-    if fit < 10:
+    if fit < _REPEATED_SECONDS:
         fit = min(fit, best_time(lambda: model.fit(X, y)))
     size = len(pickle.dumps(model))
     return Figures(

@@ -42,11 +42,20 @@ def _time_to_stop(delay: float, environment: dict[str, str]) -> float:
     return time.perf_counter() - began
 
 
-def one_row_seconds() -> float:
-    """What `predict_one` takes for a list of 28 numbers, in a tree of depth 12."""
+def one_row_seconds() -> dict[str, float]:
+    """What `predict_one` takes for a list of 28 numbers, by model."""
     X, y, X_test, _ = DATASETS["100k x 28"]()
-    model, rows = gputree.fit(X, y, max_depth=12), X_test[:10_000].tolist()
-    return best_time(lambda: list(map(model.predict_one, rows))) / len(rows)
+    rows = X_test[:10_000].tolist()
+
+    def seconds(**options: object) -> float:
+        model = gputree.fit(X, y, random_state=0, **options)
+        return best_time(lambda: list(map(model.predict_one, rows))) / len(rows)
+
+    return {
+        "One tree of depth 12": seconds(max_depth=12),
+        "100 trees of depth 12": seconds(model="forest", max_depth=12),
+        "100 rounds of 31 leaves": seconds(model="boosting"),
+    }
 
 
 def waiting_times() -> dict[str, float]:

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 
 import numpy as np
@@ -37,7 +37,7 @@ class Struct:
     packed: ClassVar[Any]  # an array of one `layout()`, set on each instance
 
     def __init_subclass__(cls) -> None:
-        if {"packed", "address"} & set(cls.__annotations__):
+        if {"packed", "address", "opaque"} & set(cls.__annotations__):
             raise TypeError("A field of that name would be replaced, and its array freed.")
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
@@ -54,6 +54,11 @@ class Struct:
                 raise TypeError(f"{name} must be a contiguous vector of {item}.")
         packed = np.frombuffer(bytearray(self._packer().pack(*words)), self.layout())
         own.update(packed=packed, address=address_of(packed))
+
+    @cached_property
+    def opaque(self) -> Any:
+        """`packed` as plain bytes. CuPy would list a record's fields again at every launch."""
+        return self.packed.view(f"V{self.packed.itemsize}")
 
     @classmethod
     @cache

@@ -145,10 +145,11 @@ def test_gpu_arrays_boost_alike_and_their_predictions_stay_there(cupy, n_classes
 
 
 @pytest.mark.parametrize("scale", [1, 1e-12, 1e200])
-@pytest.mark.parametrize("fraction", [0.2, 300])
-def test_it_stops_once_the_held_out_loss_stalls(scale, fraction):
+@pytest.mark.parametrize(("fraction", "loss"), [(0.2, "squared_error"), (300, "poisson")])
+def test_it_stops_once_the_held_out_loss_stalls(scale, fraction, loss):
     X, y = coarse_table(1500)
     options = {"early_stopping": True, "validation_fraction": fraction, "random_state": 0}
+    options["loss"] = loss
 
     model = booster(y, n_iter_no_change=4, **options).fit(X, y * scale)
 
@@ -241,6 +242,22 @@ def test_columns_of_few_values_give_the_same_trees_in_bundles(low_tiers, monkeyp
     assert_same_trees(model, booster(y, n_estimators=5, max_bins=200).fit(X, y))
 
 
+def test_a_share_of_the_columns_is_rounded_up():
+    assert GradientBoostingRegressor(max_features=0.5).fit(np.eye(3), [0, 1, 2]).max_features_ == 2
+
+
+def test_a_warm_start_takes_a_seed_once_it_needs_one():
+    X, y = coarse_table(300)
+
+    def continued(seed):
+        model = booster(y, n_estimators=1, warm_start=True).fit(X, y)
+        return (
+            model.set_params(n_estimators=2, subsample=0.5, random_state=seed).fit(X, y).predict(X)
+        )
+
+    assert (continued(1) != continued(2)).any()
+
+
 FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 1, 0, 0]})
 
 
@@ -257,6 +274,7 @@ FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 1, 0, 0]})
         ({"learning_rate": 1e300, "min_samples_leaf": 1}, {}, "Lower learning_rate"),
         ({"subsample": 1.5}, {}, "subsample must be"),
         ({"early_stopping": True, "validation_fraction": 4}, {}, "leaves none of the 4"),
+        ({}, {"X_val": FRAME, "y_val": [1, 2, np.nan, 1]}, "validation rows: y contains NaN"),
         ({}, {"X_val": FRAME}, "must be given together"),
         ({}, {"X_val": FRAME[["b", "a"]], "y_val": np.ones(4)}, "the columns of X"),
         ({}, {"X_val": FRAME, "y_val": np.ones(3)}, "y_val has 3"),

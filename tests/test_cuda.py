@@ -3,6 +3,7 @@
 import gc
 import re
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.kernels.cuda.source import cuda_source
 from tests.emulation import kernels, memory
-from tests.support import assert_same_bits, fit_tree, messy_table
+from tests.support import assert_same_bits, assert_same_trees, fit_tree, messy_table
 
 
 def assert_falls_back(cause, backend="cuda", n_rows=200):
@@ -105,6 +106,35 @@ def test_a_small_workspace_makes_batches_but_the_same_model(low_tiers, monkeypat
     options = {"categorical_features": categorical, "max_bins": 64, "max_depth": 9}
 
     assert_same_bits(fit_tree(X, y, backend="cuda", **options), fit_tree(X, y, **options))
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(("n_processors", "shared_kb"), [(132, 227), (84, 99), (40, 64)])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_real_cards_shapes_give_the_same_model(
+    cupy, monkeypatch, n_processors, shared_kb, n_classes
+):
+    launch = import_module("gputree.backends.cuda.launch")
+    monkeypatch.setattr(
+        launch, "_limits", lambda _: launch.Limits(n_processors, (shared_kb - 5) << 10)
+    )
+    monkeypatch.setattr(launch, "_kernel", launch._kernel.__wrapped__)
+    monkeypatch.setattr("gputree.backends.cuda.histograms.BUILD_THREADS", 1024)
+    monkeypatch.setattr("gputree.backends.cuda.rounds.WIDE_THREADS", 512)
+    X, y, _ = messy_table(0, 11_000, n_classes)
+    X = np.hstack([X, np.sin(X[:, 1:2] * np.arange(10))])
+
+    for kind in (
+        {"max_depth": 5},
+        {"model": "boosting", "max_leaf_nodes": 6, "random_state": 0, "n_estimators": 1},
+    ):
+        ours, theirs = (
+            gputree.fit(
+                X, y, task="classification" if n_classes else "regression", backend=backend, **kind
+            )
+            for backend in ("cuda", "cpu")
+        )
+        (assert_same_trees if "model" in kind else assert_same_bits)(ours, theirs)
 
 
 @pytest.mark.emulated

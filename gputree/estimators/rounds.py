@@ -32,10 +32,11 @@ from gputree.growth.boosting import Curves, Schedule, boost
 from gputree.growth.cart import range_exponent
 from gputree.growth.losses import Loss
 from gputree.growth.progress import reporting
+from gputree.kernels.layout import LN2, POISSON_LOSS
 from gputree.model.ensemble import Boosted
 
 _AUTO_STOPPING_ROWS = 10_000  # early_stopping="auto" stops early on more than this
-_TREE_PARAMETERS = ("max_depth", "min_samples_leaf", "max_leaf_nodes", "max_features", "max_bins")
+_TREE_PARAMETERS = ("max_depth", "min_samples_leaf", "max_leaf_nodes", "max_bins")
 
 
 class Boosting(ManyTrees):
@@ -43,7 +44,7 @@ class Boosting(ManyTrees):
 
     _first_tree = "estimators_[0, 0]"
     ensemble_: Boosted
-    _seed: int
+    _seed: int | None  # None while nothing has been left to chance
     _fitted_loss: Loss
     _curves: Curves
 
@@ -68,27 +69,32 @@ class Boosting(ManyTrees):
         if isinstance(stops, str):
             stops = problem.weights.n_active > _AUTO_STOPPING_ROWS or X_val is not None
         is_split = stops and X_val is None and self.validation_fraction is not None
-        draws_columns = drawn_columns(self.max_features, matrix.shape[1]) < matrix.shape[1]
-        is_random = is_split or draws_columns or self.subsample < 1
-        is_seeded = is_random or self.random_state is not None
-        seed = self._seed if is_warm else draw_seed(self.random_state) if is_seeded else 0
+        template = self._template(matrix.shape[1])
+        is_random = is_split or self.subsample < 1 or template.max_features < matrix.shape[1]
+        seed = self._seed if is_warm else None
+        if seed is None and (is_random or self.random_state is not None):
+            seed = draw_seed(self.random_state)
 
         with at_home(X, y, sample_weight):
-            held_out = self._given_rows(X, problem, X_val, y_val, sample_weight_val)
+            try:
+                held_out = self._given_rows(X, problem, X_val, y_val, sample_weight_val)
+            except ValueError as error:
+                raise ValueError(f"In the validation rows: {error}") from None
             if is_split:
-                problem, held_out = hold_out(problem, self._n_held_out(problem), seed)
+                problem, held_out = hold_out(problem, self._n_held_out(problem), seed or 0)
             loss, start, earlier = self._start(X, matrix, problem, is_warm)
-        template = self._template()
         settings = resolve_settings(template, X, problem, matrix.shape[1])
         rates = float(self.learning_rate), float(self.l2_regularization)
         subsample = max(float(self.subsample), 1 / problem.weights.n_active)
-        schedule = Schedule(loss, int(self.n_estimators), *rates, subsample, seed)
+        schedule = Schedule(loss, int(self.n_estimators), *rates, subsample, seed or 0)
         n_values = matrix.shape[0] * matrix.shape[1] * schedule.n_rounds * start.n_outputs
         with (
             Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
             reporting(self.verbose, schedule.n_rounds) as progress,
         ):
-            should_stop = partial(self._has_stalled, loss, earlier) if stops else lambda _: False
+            should_stop = (
+                partial(self._has_stalled, loss, start, earlier) if stops else lambda _: False
+            )
 
             def grow(backend: Backend) -> tuple[str, Boosted, Curves]:
                 plan = settings, schedule, start, should_stop
@@ -137,9 +143,15 @@ class Boosting(ManyTrees):
                 converted = convert(sums + 0.0)  # a copy, which the caller may change
             yield converted
 
-    def _template(self) -> DecisionTreeRegressor:
+    def _template(self, n_columns: int) -> DecisionTreeRegressor:
+        given = self.max_features
+        if not isinstance(given, str | Integral | None):  # a forest would round a share down
+            given = math.ceil(given * n_columns)
         names = (*_TREE_PARAMETERS, "monotonic_cst", "categorical_features", "n_jobs")
-        return DecisionTreeRegressor(**{name: getattr(self, name) for name in names})
+        return DecisionTreeRegressor(
+            max_features=drawn_columns(given, n_columns),
+            **{name: getattr(self, name) for name in names},
+        )
 
     def _start(
         self, X: Any, matrix: Array, problem: Problem, is_warm: bool
@@ -188,7 +200,7 @@ class Boosting(ManyTrees):
         features = prediction_features(matrix, problem.schema)
         return Problem(features, problem.schema, target, row_weights(adopt(weights), None, target))
 
-    def _has_stalled(self, loss: Loss, earlier: Curves, curves: Curves) -> bool:
+    def _has_stalled(self, loss: Loss, start: Boosted, earlier: Curves, curves: Curves) -> bool:
         """Whether none of the last rounds has beaten the one before them by `tol`."""
         if len(curves.training) == 1:  # a warm start adds at least one round
             return False
@@ -198,6 +210,8 @@ class Boosting(ManyTrees):
         before, *recent = watched[-self.n_iter_no_change - 1 :]
         # Where the loss takes the targets' unit and starts below 1, `tol` shrinks with it.
         share = 1.0 if loss.has_hessians else min(1 / max(loss.factor, 1e-300), watched[0])
+        if loss.kind == POISSON_LOSS:
+            share = 0.5 ** max(-round(start.baseline[0] / LN2), 0)
         return min(recent) >= before - self.tol * share
 
 

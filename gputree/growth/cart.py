@@ -4,6 +4,7 @@ import math
 
 from gputree.backends.binning import bin_columns
 from gputree.backends.protocol import Advance, Backend, Planting, Stand
+from gputree.backends.switch import at_home
 from gputree.backends.threads import Threads
 from gputree.data.problem import Problem
 from gputree.data.weights import WHOLE_BITS
@@ -52,8 +53,9 @@ def grow_carts(
 def range_exponent(problem: Problem) -> int:
     """The exponent of a power of two above half the range of a regression's targets."""
     values, weights = problem.target.values, problem.weights.values
-    values = values if weights is None else values[weights > 0]
-    half_range = float(values.max()) / 2 - float(values.min()) / 2
+    with at_home(values):
+        values = values if weights is None else values[weights > 0]
+        half_range = float(values.max()) / 2 - float(values.min()) / 2
     return min(max(math.frexp(half_range)[1], layout.LOWEST_EXPONENT), 1023)
 
 

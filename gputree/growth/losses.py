@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.protocol import Marking, Scorer
+from gputree.backends.switch import at_home
 from gputree.data.arrays import to_host
 from gputree.data.problem import Problem
 from gputree.data.weights import Weights
@@ -52,7 +53,7 @@ class Loss(NamedTuple):
     def marking(self, problem: Problem) -> Marking:
         """What a scorer needs of some rows."""
         values, weights = problem.target.values, problem.weights
-        targets, labels = values[:0].astype(np.float64), values[:0].astype(np.int32)
+        targets, labels = np.empty(0), np.empty(0, np.int32)
         return Marking(
             targets=targets if problem.target.n_classes else values,
             labels=values if problem.target.n_classes else labels,
@@ -134,8 +135,9 @@ class Precision(NamedTuple):
         """Light rows need more bits, since a fraction multiplies before the rounding."""
         lightest = heaviest = 1.0
         if weights.values is not None and not weights.is_uniform:
-            lightest = float(np.where(weights.values > 0, weights.values, np.inf).min())
-            heaviest = float(weights.values.max())
+            with at_home(weights.values):
+                lightest = float(np.where(weights.values > 0, weights.values, np.inf).min())
+                heaviest = float(weights.values.max())
         spare, extra = _spare_bits(weights), max(1 - math.frexp(lightest)[1], 0)
         hessian = _HESSIAN_BITS + extra if loss.has_hessians or weights.has_fractions else 0
         gradient = _GRADIENT_BITS + extra

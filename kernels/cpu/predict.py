@@ -16,7 +16,15 @@ from gputree.kernels.cpu.machine import (
     peek,
     prefetch,
 )
-from gputree.kernels.cpu.sweep import BLOCK_ROWS, Sweep, load_block, sweep_tree
+from gputree.kernels.cpu.sweep import (
+    BLOCK_ROWS,
+    TOP_DEPTH,
+    Sweep,
+    count_steps,
+    is_whole,
+    load_rows,
+    sweep_tree,
+)
 from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
@@ -88,24 +96,23 @@ def _route_block(
     tree: int,
     first: int,
     n_rows: int,
+    depth: int,
     storage: int,
     stride: int,
 ) -> None:
     rows, slots, places, row_stride = block.rows, block.slots, block.places, journey.row_stride
     ahead = row_stride if stride < row_stride <= _PREFETCHED_BYTES else 0
-    root, count, depth = router.roots[tree], n_rows, 1
+    root, count = router.roots[tree], n_rows
     for i in range(count):
         where = journey.origin + (first + i) * row_stride
         for offset in range(0, ahead, 64):
             prefetch(where + BLOCK_ROWS * row_stride + offset)
         row = first + i if storage == _ANY_COLUMNS else where
-        rows[i], slots[i], places[i] = (
-            row,
-            i,
-            _next_place(router, journey, root, row, storage, stride),
-        )
-    end = router.roots[tree + 1] if tree + 1 < len(router.roots) else len(router.steps)
-    due = bit_length(end - root)  # few rows arrive before a balanced tree's depth
+        rows[i], slots[i] = row, i
+        if depth == 0:
+            places[i] = _next_place(router, journey, root, row, storage, stride)
+    depth = max(depth, 1)
+    due = bit_length(count_steps(router, tree))  # few rows arrive before a balanced tree's depth
     while count:
         due = min(due, router.depths[tree])
         for _ in range(due - depth):
@@ -125,22 +132,23 @@ def _route_block(
 
 @helper
 def _find_leaves(
-    router: Router, journey: Journey, block: Block, tree: int, first: int, count: int
+    router: Router, journey: Journey, block: Block, tree: int, first: int, count: int, depth: int
 ) -> None:
+    """Past a `depth` of 0, the rows go on from the block's places."""
     is_plain = journey.origin != 0 and len(router.levels) == 0
     storage = journey.columns[0].storage if is_plain else _ANY_COLUMNS
     stride = journey.column_stride
     # Constants, so that each copy is compiled for its layout.
     if storage == FLOAT32 and stride == 4:
-        _route_block(router, journey, block, tree, first, count, FLOAT32, 4)
+        _route_block(router, journey, block, tree, first, count, depth, FLOAT32, 4)
     elif storage == FLOAT32:
-        _route_block(router, journey, block, tree, first, count, FLOAT32, stride)
+        _route_block(router, journey, block, tree, first, count, depth, FLOAT32, stride)
     elif storage == FLOAT64:
-        _route_block(router, journey, block, tree, first, count, FLOAT64, stride)
+        _route_block(router, journey, block, tree, first, count, depth, FLOAT64, stride)
     elif 0 <= storage < FLOATING:
-        _route_block(router, journey, block, tree, first, count, storage, stride)
+        _route_block(router, journey, block, tree, first, count, depth, storage, stride)
     else:
-        _route_block(router, journey, block, tree, first, count, _ANY_COLUMNS, stride)
+        _route_block(router, journey, block, tree, first, count, depth, _ANY_COLUMNS, stride)
 
 
 @kernel
@@ -150,7 +158,7 @@ def route_rows(
     """Write the answers of rows `start` to `stop`."""
     for first in range(start, stop, BLOCK_ROWS):
         count = min(BLOCK_ROWS, stop - first)
-        _find_leaves(router, journey, block, 0, first, count)
+        _find_leaves(router, journey, block, 0, first, count, 0)
         for i in range(count):
             leaf = block.leaves[i]
             answers.by_row[first + i] = answers.outcomes[leaf] if len(answers.outcomes) else leaf
@@ -189,22 +197,19 @@ def _add_ballots(
 
 
 @helper
-def _poll_by_steps(
+def _poll_block(
     router: Router,
     ballots: Ballots,
     poll: Poll,
     journey: Journey,
     block: Block,
-    start: int,
-    stop: int,
+    tree: int,
+    first: int,
+    count: int,
+    depth: int,
 ) -> None:
-    n_together = journey.n_together
-    for chunk in range(start, stop, n_together):
-        for tree in range(len(router.depths)):
-            for first in range(chunk, min(chunk + n_together, stop), BLOCK_ROWS):
-                count = min(BLOCK_ROWS, stop - first)
-                _find_leaves(router, journey, block, tree, first, count)
-                _add_ballots(ballots, poll, block.leaves[0:count], 0, tree, first)
+    _find_leaves(router, journey, block, tree, first, count, depth)
+    _add_ballots(ballots, poll, block.leaves[0:count], 0, tree, first)
 
 
 @kernel
@@ -219,15 +224,23 @@ def poll_trees(
     stop: int,
 ) -> None:
     """Add every tree's ballots to the sums of rows `start` to `stop`."""
-    if len(sweep.leaves) == 0:
-        _poll_by_steps(router, ballots, poll, journey, block, start, stop)
-        return
-    for first in range(start, stop, BLOCK_ROWS):
-        count = min(BLOCK_ROWS, stop - first)
-        load_block(journey, sweep, first, count)
-        for tree in range(len(router.depths)):
-            leaves = sweep_tree(router, sweep, tree)[0:count]
-            _add_ballots(ballots, poll, leaves, (router.roots[tree] + tree) >> 1, tree, first)
+    plan = sweep.plan
+    for chunk in range(start, stop, journey.n_together):
+        end = min(chunk + journey.n_together, stop)
+        load_rows(journey, sweep, chunk, end)
+        for tree in range(len(router.roots)):
+            for first in range(chunk, end, BLOCK_ROWS):
+                count, depth = min(BLOCK_ROWS, end - first), 0
+                if len(plan.picks):
+                    found = sweep_tree(router, sweep, tree, (first - chunk) * len(journey.columns))
+                    if is_whole(router, tree):
+                        leaf = (router.roots[tree] + tree) >> 1
+                        _add_ballots(ballots, poll, found[0:count], leaf, tree, first)
+                        continue
+                    exits, depth = plan.exits[plan.starts[tree] :], TOP_DEPTH
+                    for i in range(count):
+                        block.places[i] = exits[found[i]]
+                _poll_block(router, ballots, poll, journey, block, tree, first, count, depth)
 
 
 @inline
@@ -242,12 +255,13 @@ def _may_be_rounded(values: Float64s) -> bool:
 @kernel
 def route_one(row: OneRow) -> int:
     """The row's leaf, or -1 if `_may_be_rounded`."""
-    _find_leaves(row.router, row.journey, row.block, 0, 0, 1)
+    _find_leaves(row.router, row.journey, row.block, 0, 0, 1, 0)
     return -1 if _may_be_rounded(row.values) else row.block.leaves[0]
 
 
 @kernel
 def poll_one(ballots: Ballots, poll: Poll, row: OneRow) -> int:
     """Add every tree's ballot to the row's sums. Returns 0, or -1 if `_may_be_rounded`."""
-    _poll_by_steps(row.router, ballots, poll, row.journey, row.block, 0, 1)
+    for tree in range(len(row.router.roots)):
+        _poll_block(row.router, ballots, poll, row.journey, row.block, tree, 0, 1, 0)
     return -1 if _may_be_rounded(row.values) else 0

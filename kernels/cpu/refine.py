@@ -161,9 +161,10 @@ def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
         edges = fit.bins.edges[binning.offset :]
         low, high = edges[cut.low_bin], edges[cut.high_bin]
         if is_range(fit.bins, binning, cut.low_bin) or is_range(fit.bins, binning, cut.high_bin):
-            low = high = edges[(cut.low_bin + cut.high_bin - 1) >> 1]
             if cut.is_refined:
                 low, high = _refine(fit, visit, scratch, marks)
+            else:
+                low = high = edges[(cut.low_bin + cut.high_bin - 1) >> 1]
         threshold = midpoint(low, high)
         margin = min(threshold - low, high - threshold, MOST_MARGIN) if threshold > low else 0.0
 

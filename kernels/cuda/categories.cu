@@ -158,7 +158,7 @@ __device__ bool search_categories(const Scanner<Team, Source>& scanner, Offer of
                                  ? level_marks[scanner.source.count] == LEFT
                                  : choice.left_weight > levels.totals.weight - choice.left_weight;
         judge.set_values(choice.left_weight, choice.left_amount, offer);
-        best = offer, has_won = true;
+        set_best(team, best, offer), has_won = true;
     }
     return has_won;
 }

@@ -82,7 +82,7 @@ struct Visit {
     const Fit& fit;
     const Node& node;
     Span<Plane> planes;
-    double scatter;  // as in `State`
+    const double& scatter;  // as in `State`
 };
 
 // A team at work on one column.
@@ -184,12 +184,23 @@ __device__ int leading_lane(const Bid& bid, int rank = 0) {
     return warp.reduce(is_best ? order : MISSING_KEY, Least()) % WARP;
 }
 
+// A team's best offer lies in memory that it shares, which spares each member twenty registers.
+template <class Team>
+__device__ void set_best(Team team, Offer& best, const Offer& offer) {
+    team.sync();
+    if (team.rank() == 0) best = offer;
+    team.sync();
+}
+
 __device__ Offer no_offer() { return {NO_GAIN, NO_GAIN, 0, not_a_number()}; }
 
-__device__ Offer offer_at(const Fit& fit, const Node& node, int turn) {
+__device__ Offer offer_of(const Rule& rule, int turn, int column) {
     Offer offer = no_offer();
-    offer.column = draw_column(fit, node, turn);
-    offer.precedence = fit.rule.ties_by_turn ? turn : offer.column;
-    offer.lateness = most<int>(turn + 1 - fit.rule.max_features, 0);
+    offer.column = column, offer.precedence = rule.ties_by_turn ? turn : column;
+    offer.lateness = most<int>(turn + 1 - rule.max_features, 0);
     return offer;
+}
+
+__device__ Offer offer_at(const Fit& fit, const Node& node, int turn) {
+    return offer_of(fit.rule, turn, draw_column(fit, node, turn));
 }

@@ -125,8 +125,8 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
     int owner = find_owner(claims.size, from, [&](int i) { return claims[i].first_tile; });
     for (; owner < claims.size && claims[owner].first_tile < to; ++owner) {
         if (is_again && !search.states[owner].is_rescaled) continue;
-        const Claim claim = claims[owner];
-        const Node node = table.nodes[claim.node];
+        const Claim& claim = claims[owner];
+        const Node& node = table.nodes[claim.node];
         const int start =
             Tile(most(from - claim.first_tile, 0), frontier.tile_rows, node.n_rows).start;
         const int stop = Tile(to - claim.first_tile, frontier.tile_rows, node.n_rows).start;

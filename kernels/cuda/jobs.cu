@@ -75,13 +75,13 @@ extern "C" __global__ void __launch_bounds__(MOST_TEAM_WARPS* WARP, 1)
     __shared__ i64 slots[MOST_TEAM_WARPS];
     const Job job = sorting.jobs[blockIdx.x];
     const Node node = table.nodes[frontier.large[job.owner].node];
-    Offer best = no_offer();
+    Offer &best = sorting.offers[blockIdx.x], offer = job_offer(fit, node, search, job);
+    offer.source = blockIdx.x;
+    set_best(Block{slots}, best, no_offer());
     search_items(Block{slots}, visit_large(fit, search, node, job.owner),
                  items_of(sorting, blockIdx.x, half),
-                 job.turn == WINDOW_TURN ? outside_of(search, job.owner) : Span<i64>{},
-                 job_offer(fit, node, search, job), best);
-    best.source = blockIdx.x;
-    if (threadIdx.x == 0) sorting.offers[blockIdx.x] = best;
+                 job.turn == WINDOW_TURN ? outside_of(search, job.owner) : Span<i64>{}, offer,
+                 best);
 }
 
 // A thread for each job; a node's first job chooses for all of them. Its window comes first.

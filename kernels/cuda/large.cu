@@ -93,13 +93,15 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
     for (int task = warp_number(); task < round.n_large * n_shares;
          task += gridDim.x * SEARCH_WARPS) {
         const int owner = task / n_shares;
-        const Node node = table.nodes[frontier.large[owner].node];
+        const Node& node = table.nodes[frontier.large[owner].node];
         const Visit visit = visit_large(fit, search, node, owner);
         const Span<i64> histogram = stored_histogram(store, node.slot);
-        Offer best = no_offer();
+        Offer& best = search.offers[task];
+        set_best(warp, best, no_offer());
         for (int turn = task % n_shares; visit.planes.size && turn < fit.rule.n_tree_columns;
              turn += n_shares) {
-            const Offer offer = offer_at(fit, node, turn);
+            Offer offer = offer_at(fit, node, turn);
+            offer.source = task;
             if (offer.lateness && best.merit >= 0) break;
             const Binning& binning = fit.bins.binnings[offer.column];
             const int place = store.places[offer.column];
@@ -122,8 +124,6 @@ extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3)
             }
             if (!is_done && warp.rank() == 0) requests_of(fit, search, owner)[2 + turn] = 1;
         }
-        best.source = task;
-        if (warp.rank() == 0) search.offers[task] = best;
     }
 }
 

@@ -121,7 +121,7 @@ __device__ bool search_items(Team team, const Visit& visit, const Items& items, 
         if (has_next) offer.high = key_value(items.keys[n_left]);
         for (int i = team.rank(); i < n_items; i += team.size())
             items.marks()[i] = items.keys[i] == MISSING_KEY ? MISSING : i < n_left ? LEFT : RIGHT;
-        best = offer;
+        set_best(team, best, offer);
         return true;
     }
 }

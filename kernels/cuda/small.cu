@@ -168,7 +168,7 @@ __device__ int refine_small(const Comparer& comparer, int row, Bid best, Offer& 
 }
 
 // A warp for each node.
-extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 4) grow_small(ROUND_ARGUMENTS) {
+extern "C" __global__ void __launch_bounds__(SEARCH_WARPS* WARP, 3) grow_small(ROUND_ARGUMENTS) {
     __shared__ Words memory[SEARCH_WARPS][WARP];
     if (warp_number() >= round.n_small) return;
     const int index = frontier.small[warp_number()], lane = Warp().rank();

@@ -52,6 +52,6 @@ __device__ bool search_bins(const Scanner<Warp, Source>& scanner, Offer offer, O
         offer.low = bins.edges[binning.offset + offer.low_bin];
         offer.high = bins.edges[binning.offset + offer.high_bin];
     }
-    best = offer;
+    set_best(warp, best, offer);
     return true;
 }

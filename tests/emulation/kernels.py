@@ -75,8 +75,8 @@ def _argument(declaration, given):
         assert type(given) is np.int64, declaration
         return np.array(given)
     assert type(given) is np.ndarray, declaration
-    assert (given.size, given.dtype) == (1, STRUCTS[kind].layout()), declaration
-    _check_spans(given[0])
+    assert (given.size, given.base.dtype) == (1, STRUCTS[kind].layout()), declaration
+    _check_spans(given.base[0])
     return given
 
 

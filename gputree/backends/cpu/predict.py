@@ -14,16 +14,26 @@ from gputree.backends.cpu.memory import aligned_words
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans, thread_count
 from gputree.data.features import Features
 from gputree.kernels.cpu.predict import Block, poll_trees, route_rows
-from gputree.kernels.cpu.sweep import BLOCK_ROWS, MOST_LEAVES, PICK, Sweep, lay_picks
+from gputree.kernels.cpu.sweep import (
+    BLOCK_ROWS,
+    MOST_EXITS,
+    PICK,
+    TOP_DEPTH,
+    Plan,
+    Sweep,
+    lay_picks,
+)
 from gputree.kernels.layout import Answers, Bags, Ballots, Journey, Poll, Router
 from gputree.kernels.struct import address_of
+from gputree.model.tree import starts_of
 
 _MOST_STEPS_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _LONG_ROW_BYTES = 512
 _LEAST_SWEPT_ROWS = 32
-_LEAF_NUMBERS = np.arange(MOST_LEAVES).astype(np.uint8)[:, None]
-_SWEEPS: WeakKeyDictionary[Router, Sweep] = WeakKeyDictionary()
-_NO_SWEEP = Sweep(*(np.empty(0, item) for item in Sweep.item_types().values()))
+_MOST_LOADED_VALUES = 1 << 21
+_PLANS: WeakKeyDictionary[Router, Plan] = WeakKeyDictionary()
+_NO_PLAN = Plan(*(np.empty(0, item) for item in Plan.item_types().values()))
+_NO_SWEEP = Sweep(_NO_PLAN, np.empty(0), np.empty(0, np.float32), np.empty(0, np.uint8))
 
 
 def route(
@@ -59,46 +69,68 @@ def add_ballots(
 ) -> None:
     """Add to the poll's sums."""
     n_columns = features.n_columns
-    shared = _plan_sweep(router, n_columns) if features.n_rows >= _LEAST_SWEPT_ROWS else _NO_SWEEP
-    if shared is _NO_SWEEP:
-        _send_rows(partial(poll_trees, router, ballots, poll, shared), router, features, threads)
-        return
+    plan = _plan_sweep(router, n_columns) if features.n_rows >= _LEAST_SWEPT_ROWS else _NO_PLAN
+    n_together = _count_together(router, features, plan)
     is_single = all(np.can_cast(block.values.dtype, np.float32) for block in features.blocks)
 
-    def sweep_rows(*arguments: Any) -> None:
-        size = n_columns * BLOCK_ROWS
-        leaves = aligned_words(2 * MOST_LEAVES * BLOCK_ROWS // 8).view(np.uint8)
-        leaves.reshape(2, MOST_LEAVES, -1)[0] = _LEAF_NUMBERS
-        singles = aligned_words(size // 2 if is_single else 0).view(np.float32)
-        sweep = Sweep(
-            shared.picks, shared.columns, aligned_words(size).view(np.float64), singles, leaves
+    def poll_span(*arguments: Any) -> None:
+        sweep = (
+            _NO_SWEEP if plan is _NO_PLAN else _new_sweep(plan, n_together * n_columns, is_single)
         )
         poll_trees(router, ballots, poll, sweep, *arguments)
 
-    _send_rows(sweep_rows, router, features, threads)
+    _send_rows(poll_span, router, features, threads, n_together)
 
 
-def _plan_sweep(router: Router, n_columns: int) -> Sweep:
-    """What all threads share, or `_NO_SWEEP` if stepping is quicker."""
-    if router not in _SWEEPS:
-        n_splits, sweep = (len(router.steps) - len(router.roots)) // 2, _NO_SWEEP
-        are_small = np.diff(router.roots, append=len(router.steps)).max() < 2 * MOST_LEAVES
-        # Sweeping first copies each row, which takes a few splits for each column to repay.
-        if are_small and n_splits >= 4 * n_columns and len(router.levels) == 0:
-            columns = np.unique(router.steps["column"])
-            sweep = replace(sweep, picks=np.empty(n_splits, PICK), columns=columns)
-            lay_picks(router, sweep)
-        _SWEEPS[router] = sweep
-    return _SWEEPS[router]
+def _plan_sweep(router: Router, n_columns: int) -> Plan:
+    """`_NO_PLAN` if stepping all the way is quicker."""
+    if router not in _PLANS:
+        n_leaves = (np.diff(router.roots, append=len(router.steps)) + 1) // 2
+        starts, plan = (
+            starts_of(np.where(n_leaves > MOST_EXITS, 1 << TOP_DEPTH, n_leaves)),
+            _NO_PLAN,
+        )
+        # Sweeping first copies each row, which takes some splits for each column to repay.
+        if starts[-1] >= 8 * n_columns and len(router.levels) == 0:
+            picks = np.full(starts[-1], -1, PICK)
+            plan = Plan(starts, picks, np.empty(starts[-1], np.int32), plan.columns)
+            lay_picks(router, plan)
+            plan = replace(plan, columns=np.unique(router.steps["column"][picks["step"]]))
+        _PLANS[router] = plan
+    return _PLANS[router]
+
+
+def _new_sweep(plan: Plan, n_values: int, is_single: bool) -> Sweep:
+    found = aligned_words(2 * MOST_EXITS * BLOCK_ROWS // 8).view(np.uint8)
+    found.reshape(2, MOST_EXITS, -1)[0] = np.arange(MOST_EXITS).astype(np.uint8)[:, None]
+    doubles = aligned_words(BLOCK_ROWS if is_single else n_values).view(np.float64)
+    singles = aligned_words(n_values // 2 if is_single else 0).view(np.float32)
+    return Sweep(plan, doubles, singles, found)
+
+
+def _count_together(router: Router, features: Features, plan: Plan) -> int:
+    """Enough rows to repay fetching a tree, unless they would take more of the cache than all."""
+    n_steps, row_bytes = len(router.steps), sum(b.values[0].nbytes for b in features.blocks)
+    if 2 * len(plan.picks) > n_steps:  # all are swept whole
+        return BLOCK_ROWS
+    count = min(1024 + n_steps // len(router.roots), features.n_rows + BLOCK_ROWS - 1)
+    if row_bytes > _LONG_ROW_BYTES and count * row_bytes > router.steps.nbytes:
+        return 2 * BLOCK_ROWS
+    most = count if plan is _NO_PLAN else max(_MOST_LOADED_VALUES // features.n_columns, BLOCK_ROWS)
+    return min(count, most) & -BLOCK_ROWS
 
 
 def _send_rows(
-    kernel: Callable[..., None], router: Router, features: Features, threads: Threads
+    kernel: Callable[..., None],
+    router: Router,
+    features: Features,
+    threads: Threads,
+    n_together: int = BLOCK_ROWS,
 ) -> None:
     """Call `kernel(journey, block, start, stop)` on all the rows."""
     n_rows, blocks, n_steps = features.n_rows, features.blocks, int(router.depths.sum()) + 1
     matrix = (address_of(blocks[0].values), *blocks[0].values.strides) if len(blocks) == 1 else ()
-    journey = Journey(column_table(blocks), n_rows, _count_together(router, features), *matrix)
+    journey = Journey(column_table(blocks), n_rows, n_together, *matrix)
 
     def run_span(_: int, span: tuple[int, int]) -> None:
         _keep_alive = blocks  # if the caller is interrupted, this thread may still be reading
@@ -106,14 +138,6 @@ def _send_rows(
 
     share = max(threads.share(n_rows), 2 * WORK_PER_THREAD // n_steps)
     threads.map(run_span, spans(0, n_rows, min(share, _MOST_STEPS_PER_TASK // n_steps)))
-
-
-def _count_together(router: Router, features: Features) -> int:
-    """Enough rows to repay fetching a tree, unless they would take more of the cache than all."""
-    count = (2048 + 2 * len(router.steps) // len(router.roots)) & -BLOCK_ROWS
-    row_bytes = sum(block.values[0].nbytes for block in features.blocks)
-    is_heavier = row_bytes > _LONG_ROW_BYTES and count * row_bytes > router.steps.nbytes
-    return 2 * BLOCK_ROWS if is_heavier else count
 
 
 def _threads(router: Router, features: Features, n_jobs: int | None) -> Threads:

@@ -54,9 +54,9 @@ def _kernel(name: str, card: int, takes_shared: bool) -> Any:
 def launch(
     name: str, grid: tuple[int, ...], threads: int, *arguments: Struct | int, shared: int = 0
 ) -> None:
-    """Launch a grid of blocks, unless it is empty. CuPy passes an array of one record by value."""
+    """Launch a grid of blocks, unless it is empty. CuPy passes an array of one item by value."""
     if min(grid) > 0:
-        packed = tuple([a.packed if isinstance(a, Struct) else np.int64(a) for a in arguments])
+        packed = tuple([a.opaque if isinstance(a, Struct) else np.int64(a) for a in arguments])
         kernel = _kernel(name, cupy.cuda.runtime.getDevice(), shared > 0)
         kernel(tuple(map(int, grid)), (threads,), packed, shared_mem=shared)
 

@@ -46,11 +46,11 @@ class Vector:
         """Copy to the host, which waits for the stream."""
         return self.memory.get().view(self.dtype)
 
-    def widened(self, n_kept: int, count: int) -> "Vector":
-        """This vector if it has `count` items. Otherwise a longer one that starts as this does."""
+    def widened(self, n_kept: int, count: int, most: int) -> "Vector":
+        """This vector if it has `count` items, or else a longer one, with no spares past `most`."""
         if count <= len(self):
             return self
-        longer = empty(max(count, 3 * len(self)), self.dtype)
+        longer = empty(max(count, min(3 * len(self), most)), self.dtype)
         longer.part(0, n_kept).memory[:] = self.part(0, n_kept).memory
         return longer
 

@@ -108,7 +108,7 @@ class CudaStand:
         table = self._table
         if self._ends[-1] >= 2**31:
             raise MemoryError("the trees have 2**31 nodes")
-        nodes = table.nodes.widened(n_nodes, self._ends[-1])
-        levels = table.levels.widened(n_levels, n_levels + n_more_levels)
+        nodes = table.nodes.widened(n_nodes, self._ends[-1], 2 * len(self.fit.entries.marks))
+        levels = table.levels.widened(n_levels, n_levels + n_more_levels, 2**62)
         if nodes is not table.nodes or levels is not table.levels:
             self._table = replace(table, nodes=nodes, levels=levels)
