@@ -22,7 +22,7 @@ from gputree.kernels.cpu.sweep import (
     Sweep,
     count_steps,
     is_whole,
-    load_rows,
+    make_tests,
     sweep_tree,
 )
 from gputree.kernels.layout import (
@@ -224,20 +224,20 @@ def poll_trees(
     stop: int,
 ) -> None:
     """Add every tree's ballots to the sums of rows `start` to `stop`."""
-    plan = sweep.plan
+    tops = sweep.tops
     for chunk in range(start, stop, journey.n_together):
         end = min(chunk + journey.n_together, stop)
-        load_rows(journey, sweep, chunk, end)
+        make_tests(journey, sweep, chunk, end)
         for tree in range(len(router.roots)):
             for first in range(chunk, end, BLOCK_ROWS):
                 count, depth = min(BLOCK_ROWS, end - first), 0
-                if len(plan.picks):
-                    found = sweep_tree(router, sweep, tree, (first - chunk) * len(journey.columns))
+                if len(tops.picks):
+                    found = sweep_tree(sweep, tree, (first - chunk) // BLOCK_ROWS)
                     if is_whole(router, tree):
                         leaf = (router.roots[tree] + tree) >> 1
                         _add_ballots(ballots, poll, found[0:count], leaf, tree, first)
                         continue
-                    exits, depth = plan.exits[plan.starts[tree] :], TOP_DEPTH
+                    exits, depth = tops.exits[tops.starts[tree] :], TOP_DEPTH
                     for i in range(count):
                         block.places[i] = exits[found[i]]
                 _poll_block(router, ballots, poll, journey, block, tree, first, count, depth)

@@ -1,39 +1,25 @@
 """Prediction on the CPU's cores."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table
-from gputree.backends.cpu.memory import aligned_words
+from gputree.backends.cpu.sweeps import NO_SWEEP, Plan, plan_sweeps
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans, thread_count
 from gputree.data.features import Features
 from gputree.kernels.cpu.predict import Block, poll_trees, route_rows
-from gputree.kernels.cpu.sweep import (
-    BLOCK_ROWS,
-    MOST_EXITS,
-    PICK,
-    TOP_DEPTH,
-    Plan,
-    Sweep,
-    lay_picks,
-)
+from gputree.kernels.cpu.sweep import BLOCK_ROWS
 from gputree.kernels.layout import Answers, Bags, Ballots, Journey, Poll, Router
 from gputree.kernels.struct import address_of
-from gputree.model.tree import starts_of
 
 _MOST_STEPS_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _LONG_ROW_BYTES = 512
 _LEAST_SWEPT_ROWS = 32
-_MOST_LOADED_VALUES = 1 << 21
-_PLANS: WeakKeyDictionary[Router, Plan] = WeakKeyDictionary()
-_NO_PLAN = Plan(*(np.empty(0, item) for item in Plan.item_types().values()))
-_NO_SWEEP = Sweep(_NO_PLAN, np.empty(0), np.empty(0, np.float32), np.empty(0, np.uint8))
+_MOST_TEST_WORDS = 1 << 16  # that a thread holds
 
 
 def route(
@@ -68,56 +54,28 @@ def add_ballots(
     router: Router, ballots: Ballots, poll: Poll, features: Features, threads: Threads
 ) -> None:
     """Add to the poll's sums."""
-    n_columns = features.n_columns
-    plan = _plan_sweep(router, n_columns) if features.n_rows >= _LEAST_SWEPT_ROWS else _NO_PLAN
+    is_swept = features.n_rows >= _LEAST_SWEPT_ROWS
+    plan = plan_sweeps(router, features.n_columns) if is_swept else None
     n_together = _count_together(router, features, plan)
     is_single = all(np.can_cast(block.values.dtype, np.float32) for block in features.blocks)
 
     def poll_span(*arguments: Any) -> None:
-        sweep = (
-            _NO_SWEEP if plan is _NO_PLAN else _new_sweep(plan, n_together * n_columns, is_single)
-        )
+        sweep = plan.new_sweep(n_together, is_single) if plan else NO_SWEEP
         poll_trees(router, ballots, poll, sweep, *arguments)
 
     _send_rows(poll_span, router, features, threads, n_together)
 
 
-def _plan_sweep(router: Router, n_columns: int) -> Plan:
-    """`_NO_PLAN` if stepping all the way is quicker."""
-    if router not in _PLANS:
-        n_leaves = (np.diff(router.roots, append=len(router.steps)) + 1) // 2
-        starts, plan = (
-            starts_of(np.where(n_leaves > MOST_EXITS, 1 << TOP_DEPTH, n_leaves)),
-            _NO_PLAN,
-        )
-        # Sweeping first copies each row, which takes some splits for each column to repay.
-        if starts[-1] >= 8 * n_columns and len(router.levels) == 0:
-            picks = np.full(starts[-1], -1, PICK)
-            plan = Plan(starts, picks, np.empty(starts[-1], np.int32), plan.columns)
-            lay_picks(router, plan)
-            plan = replace(plan, columns=np.unique(router.steps["column"][picks["step"]]))
-        _PLANS[router] = plan
-    return _PLANS[router]
-
-
-def _new_sweep(plan: Plan, n_values: int, is_single: bool) -> Sweep:
-    found = aligned_words(2 * MOST_EXITS * BLOCK_ROWS // 8).view(np.uint8)
-    found.reshape(2, MOST_EXITS, -1)[0] = np.arange(MOST_EXITS).astype(np.uint8)[:, None]
-    doubles = aligned_words(BLOCK_ROWS if is_single else n_values).view(np.float64)
-    singles = aligned_words(n_values // 2 if is_single else 0).view(np.float32)
-    return Sweep(plan, doubles, singles, found)
-
-
-def _count_together(router: Router, features: Features, plan: Plan) -> int:
+def _count_together(router: Router, features: Features, plan: Plan | None) -> int:
     """Enough rows to repay fetching a tree, unless they would take more of the cache than all."""
     n_steps, row_bytes = len(router.steps), sum(b.values[0].nbytes for b in features.blocks)
-    if 2 * len(plan.picks) > n_steps:  # all are swept whole
+    if plan and plan.n_grouped == 1:
         return BLOCK_ROWS
     count = min(1024 + n_steps // len(router.roots), features.n_rows + BLOCK_ROWS - 1)
     if row_bytes > _LONG_ROW_BYTES and count * row_bytes > router.steps.nbytes:
         return 2 * BLOCK_ROWS
-    most = count if plan is _NO_PLAN else max(_MOST_LOADED_VALUES // features.n_columns, BLOCK_ROWS)
-    return min(count, most) & -BLOCK_ROWS
+    most = _MOST_TEST_WORDS // len(plan.tests.bounds) + 1 if plan else count
+    return min(count // BLOCK_ROWS, most) * BLOCK_ROWS
 
 
 def _send_rows(
