@@ -16,7 +16,6 @@ _SAMPLE_ROWS = 32_768
 _SAMPLE_ROWS_PER_BIN = 32
 _SAMPLE_CHUNK = 1 << 18  # values sorted at a time
 _TABLE_CELLS_PER_BIN = 8
-_TRANSPOSING_TREES = 4  # so many repay a second copy of the codes, by column
 _STRAY_SLOTS = 1024  # and four for each bin
 
 Floats = NDArray[np.float64]
@@ -28,9 +27,12 @@ def automatic_bins(n_columns: int) -> int:
 
 
 def bin_columns(
-    backend: Backend, problem: Problem, max_bins: int, n_trees: int, threads: Threads
+    backend: Backend, problem: Problem, max_bins: int, by_column: bool, threads: Threads
 ) -> None:
-    """Bin all columns. One whose sample hid some of its few values is binned again with them."""
+    """Bin all columns. One whose sample hid some of its few values is binned again with them.
+
+    `by_column` asks for a second copy of the codes, in that order.
+    """
     planner = _Planner(backend, problem, max_bins, threads)
     every_column = np.arange(problem.features.n_columns, dtype=np.int32)
     has_missing = np.zeros(len(every_column), np.uint8)
@@ -43,7 +45,7 @@ def bin_columns(
             pending, code_size = every_column, needed
         if len(pending) == 0:
             return
-        column_size = code_size * problem.features.n_rows * (n_trees >= _TRANSPOSING_TREES)
+        column_size = code_size * problem.features.n_rows * by_column
         edges = planner.lay_out(code_size, column_size)
         findings = backend.bin(edges, pending)
         has_missing |= findings.has_missing

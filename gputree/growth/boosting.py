@@ -61,7 +61,10 @@ def boost(
 ) -> tuple[Boosted, Curves]:
     """Add rounds to a model. The curves begin with the model as it was given."""
     loss, n_outputs, trees = schedule.loss, start.n_outputs, list(start.trees)
-    bin_columns(backend, problem, settings.max_bins, schedule.n_rounds * n_outputs, threads)
+    by_column = settings.repays_transposing(
+        schedule.n_rounds * n_outputs, problem.features.n_columns
+    )
+    bin_columns(backend, problem, settings.max_bins, by_column, threads)
     rule = _rule(problem, settings, schedule, start.baseline)
     scorer = backend.score(loss.marking(problem), start.baseline, rule)
     graders = [Grader(scorer, loss, problem.weights, is_trained=True)]

@@ -32,7 +32,8 @@ def grow_carts(
     advance: Advance,
 ) -> list[Tree]:
     """Bin once, then grow and read off a tree for each bag."""
-    bin_columns(backend, problem, settings.max_bins, len(bags.keys), threads)
+    by_column = settings.repays_transposing(len(bags.keys), problem.features.n_columns)
+    bin_columns(backend, problem, settings.max_bins, by_column, threads)
     rule, signs = _rule(problem, settings, is_sampled=len(bags.bounds) > 0), settings.signs
 
     def grow(stand: Stand) -> list[Tree]:

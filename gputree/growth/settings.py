@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from gputree.kernels import layout
 
+_TRANSPOSING_TREES = 4
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,6 +27,10 @@ class Settings:
     n_tree_columns: int
     is_ensemble: bool
     signs: NDArray[np.int32]  # as in `layout.Fit`
+
+    def repays_transposing(self, n_trees: int, n_columns: int) -> bool:
+        """Whether codes by column help. Nodes that draw few columns have their rows in the cache."""
+        return n_trees >= _TRANSPOSING_TREES and 2 * self.max_features >= n_columns
 
     def rule(self, n_rows: int, has_weights: bool, **others: Any) -> layout.Rule:
         """The rule with these limits."""
