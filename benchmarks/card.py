@@ -1,4 +1,4 @@
-"""Time a tree and boosting on a GPU beside XGBoost, and a forest. This fails if any used the CPU."""
+"""Time a tree and boosting on a GPU beside XGBoost, and a forest. It fails if any used the CPU."""
 
 import json
 from importlib import import_module

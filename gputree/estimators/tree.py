@@ -101,6 +101,8 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss", "misclassification"}
+    monotonic_cst : 1, -1 or 0 for each column, or a dict of those by name
+        Whether the second class's share must rise with it, or fall.
     categorical_features : "auto", column numbers, or a boolean for each column
         Columns that split into subsets. "auto" takes those that hold text.
     max_bins : "auto" or int

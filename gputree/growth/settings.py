@@ -29,7 +29,7 @@ class Settings:
     signs: NDArray[np.int32]  # as in `layout.Fit`
 
     def repays_transposing(self, n_trees: int, n_columns: int) -> bool:
-        """Whether codes by column help. Nodes that draw few columns have their rows in the cache."""
+        """Whether codes by column help. They do not where nodes draw few of the columns."""
         return n_trees >= _TRANSPOSING_TREES and 2 * self.max_features >= n_columns
 
     def rule(self, n_rows: int, has_weights: bool, **others: Any) -> layout.Rule:

@@ -1,0 +1,85 @@
+"""Plan the sweeps of an ensemble's trees: see `kernels/cpu/sweep.py`."""
+
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gputree.backends.cpu.memory import aligned_words
+from gputree.kernels.cpu.lanes import LANES
+from gputree.kernels.cpu.sweep import (
+    BLOCK_ROWS,
+    MOST_EXITS,
+    PICK,
+    TOP_DEPTH,
+    Sweep,
+    Tops,
+    Trials,
+    lay_picks,
+)
+from gputree.kernels.layout import Router
+from gputree.model.tree import starts_of
+
+_MOST_LEAVES = 8192  # in larger trees the top is cheap beside the cache misses below it
+_SPLITS_PER_COLUMN = 8  # a sweep copies each row, which takes so many to repay
+
+
+class Plan(NamedTuple):
+    """What all threads share."""
+
+    tops: Tops
+    tests: Trials
+    n_grouped: int  # 1 if all the trees are swept whole
+
+    def new_sweep(self, n_rows: int, is_single: bool) -> Sweep:
+        """A thread's room for so many rows."""
+        found = aligned_words(2 * MOST_EXITS * BLOCK_ROWS // 8).view(np.uint8)
+        found.reshape(2, MOST_EXITS, -1)[0] = np.arange(MOST_EXITS).astype(np.uint8)[:, None]
+        values = aligned_words(2 * BLOCK_ROWS).view(np.float64)
+        values[:] = 0
+        singles = values[BLOCK_ROWS:].view(np.float32)[: BLOCK_ROWS * is_single]
+        passes = aligned_words((n_rows // BLOCK_ROWS + self.n_grouped - 1) * len(self.tests.bounds))
+        doubles = values[:BLOCK_ROWS]
+        return Sweep(self.tops, self.tests, doubles, singles, passes, self.n_grouped, found)
+
+
+def _blank(kind: Any) -> Any:
+    return kind(*(np.empty(0, item) for item in kind.item_types().values()))
+
+
+NO_SWEEP = Plan(_blank(Tops), _blank(Trials), 1).new_sweep(0, False)
+_PLANS: WeakKeyDictionary[Router, Plan | None] = WeakKeyDictionary()
+
+
+def plan_sweeps(router: Router, n_columns: int) -> Plan | None:
+    """None if stepping all the way is quicker."""
+    if router not in _PLANS:
+        n_leaves = (np.diff(router.roots, append=len(router.steps)) + 1) // 2
+        starts = starts_of(np.where(n_leaves > MOST_EXITS, 1 << TOP_DEPTH, n_leaves))
+        is_repaid = starts[-1] - len(n_leaves) >= _SPLITS_PER_COLUMN * n_columns
+        is_repaid &= n_leaves.mean() <= _MOST_LEAVES
+        _PLANS[router] = _plan(router, starts) if is_repaid and not len(router.levels) else None
+    return _PLANS[router]
+
+
+def _plan(router: Router, starts: Any) -> Plan:
+    picks, counts = np.zeros(starts[-1], PICK), np.empty(len(router.roots), np.int32)
+    picks["test"] = -1
+    tops = Tops(starts, counts, picks, np.empty(len(picks), np.int32))
+    lay_picks(router, tops)
+    used = np.flatnonzero(picks["test"] >= 0)
+    steps, bounds = router.steps[picks["test"][used]], router.bounds[picks["test"][used]]
+    order = np.lexsort((bounds, steps["sign"], steps["column"]))
+    steps, bounds = steps[order], bounds[order]
+    is_first = np.append(True, (np.diff(steps["column"]) != 0) | (np.diff(steps["sign"]) != 0))
+    is_new = is_first | np.append(True, bounds[1:] != bounds[:-1])
+    numbers, n_grouped = np.cumsum(is_new) - 1, 1 if 2 * len(picks) > len(router.steps) else LANES
+    picks["test"][used[order]] = numbers * n_grouped
+    tests = Trials(
+        starts=np.append(numbers[is_first], numbers[-1] + 1),
+        columns=steps["column"][is_first],
+        signs=steps["sign"][is_first],
+        bounds=bounds[is_new],
+        single_bounds=steps["bound"][is_new],
+    )
+    return Plan(tops, tests, n_grouped)
