@@ -230,6 +230,21 @@ def test_one_row_or_one_value_gives_a_valid_model(backend, y):
     assert model.predict(X).tolist() == y
 
 
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_many_informative_levels_and_being_missing_are_learned_but_names_are_not(backend, n_classes):
+    rng = np.random.default_rng(0)
+    levels, is_missing = rng.integers(0, 300, 4000), rng.random(4000) < 0.2
+    X = np.column_stack([np.arange(4000), levels, np.where(is_missing, np.nan, 1), np.ones(4000)])
+    y = (levels % 2 == 1) | is_missing
+    y = y if n_classes else y.astype(float)
+    model = booster(y, n_estimators=6, learning_rate=0.7, categorical_features=[0, 1])
+
+    model.set_params(backend=backend).fit(X[:3000], y[:3000])
+
+    assert model.score(X[3000:], y[3000:]) > 0.95
+    assert (model.feature_importances_ > 0).tolist() == [False, True, True, False]
+
+
 def test_columns_of_few_values_give_the_same_trees_in_bundles(low_tiers, monkeypatch):
     rng = np.random.default_rng(0)
     X = np.hstack([np.eye(30)[rng.integers(0, 30, 3000)], rng.integers(0, 20, (3000, 5))])

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier as ForeignTree
 
 import gputree
 from gputree import BaggingClassifier, DecisionTreeClassifier, RandomForestClassifier
-from tests.support import assert_same_bits, messy_table
+from tests.support import assert_same_bits, assert_same_trees, messy_table
 
 NAMES = ["RandomForestClassifier", "RandomForestRegressor", "BaggingClassifier", "BaggingRegressor"]
 
@@ -23,22 +23,6 @@ def fit_forest(X, y, weights=None, **parameters):
     model = gputree.fit(X, y, task=task, sample_weight=weights, **options)
     assert model.backend_ == parameters.get("backend", model.backend_)
     return model
-
-
-def assert_same_trees(model, other):
-    for pair in zip(model.estimators_, other.estimators_, strict=True):
-        assert_same_bits(*pair)
-
-
-def copies_by_tree(n_rows, **parameters):
-    """(trees, rows), read off trees that give each row a leaf of its own."""
-    X = np.arange(float(n_rows))[:, None]
-    model = fit_forest(X, X[:, 0], **parameters)
-    copies = np.zeros((len(model.estimators_), n_rows))
-    for row, estimator in zip(copies, model.estimators_, strict=True):
-        tree = estimator.tree_
-        row[tree.tally_means.astype(int)] = tree.weighted_n_node_samples[tree.feature < 0]
-    return model, X, copies
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
@@ -179,6 +163,22 @@ def test_votes_and_means_are_those_of_the_trees(model):
     )
     assert "5 trees" in str(soft)
     assert "|-- x[" in str(trees[0])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n_classes", [0, 2, 30])
+@pytest.mark.parametrize("max_leaf_nodes", [None, 256, 257])  # around the most that are swept whole
+def test_swept_trees_give_what_each_gives_alone(max_leaf_nodes, n_classes, dtype):
+    X, y, _ = messy_table(0, 3001, n_classes)
+    X = X.clip(-1e30, 1e30).astype(dtype)
+    model = fit_forest(X[:1500], y[:1500], max_leaf_nodes=max_leaf_nodes, min_samples_leaf=2)
+    method, tree = "predict_proba" if n_classes else "predict", model.estimators_[0].tree_
+    X[1500 + np.arange(200), tree.split_features[:200]] = tree.split_thresholds[:200]
+
+    found = getattr(model, method)(X)
+
+    assert_array_equal(found, sum(getattr(tree, method)(X) for tree in model.estimators_) / 5)
+    assert [model.predict_one(row) for row in X[:50]] == model.predict(X[:50]).tolist()
 
 
 def test_a_vast_weight_does_not_touch_the_trees_that_miss_its_row(backend):

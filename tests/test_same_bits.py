@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
+from gputree.backends.cpu.stand import CpuStand
 from tests.support import CRITERIA, assert_same_bits, assert_same_trees, fit_tree, messy_table
 
 LIMITS = [
@@ -157,3 +158,20 @@ def test_boosting_gives_the_same_bits(low_tiers, has_categories, n_classes, opti
         assert_same_trees(model, other)
         assert_array_equal(model.train_score_, other.train_score_)
         assert_array_equal(model.validation_score_, other.validation_score_)
+
+
+@pytest.mark.parametrize("max_leaf_nodes", [None, 300])
+def test_same_bits_where_growth_stops_to_make_room_for_categories(
+    low_tiers, monkeypatch, max_leaf_nodes
+):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 32, (400, 12))
+    widen, widenings = CpuStand._widen_levels, []
+    monkeypatch.setattr(
+        CpuStand, "_widen_levels", lambda stand: widenings.append(widen(stand)) or widenings[-1]
+    )
+    options = {"categorical_features": list(range(12)), "max_leaf_nodes": max_leaf_nodes}
+
+    assert_same_everywhere(X, rng.normal(size=400), None, criterion="squared_error", **options)
+
+    assert any(widenings)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from copy import copy
 from itertools import pairwise
 from queue import Empty, SimpleQueue
 from types import TracebackType
@@ -58,6 +59,12 @@ class Threads:
     def share(self, n_items: int) -> int:
         """How many items to put in a task, so that each thread gets a few and all end together."""
         return -(-n_items // (4 * self.count)) if self.count > 1 else n_items
+
+    def at_most(self, count: int) -> "Threads":
+        """The first of these threads, and at least one."""
+        fewer = copy(self)
+        fewer.count = max(min(self.count, count), 1)
+        return fewer
 
     def inline(self) -> "Threads":
         """A pool for use inside a task: it runs all on the caller, and is cancelled with this."""

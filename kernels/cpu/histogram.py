@@ -215,9 +215,8 @@ def add_entries(
 def block_cells(bins: Bins, first: int) -> tuple[int, int]:
     """Where the block of columns from `first` starts and stops in a stored plane."""
     binnings, last = bins.binnings, first + BLOCK_COLUMNS
-    return binnings[first].offset, binnings[last].offset if last < len(binnings) else len(
-        bins.edges
-    )
+    stop = binnings[last].offset if last < len(binnings) else len(bins.edges)
+    return binnings[first].offset, stop
 
 
 @inline

@@ -35,11 +35,12 @@ class CpuStand:
         blocks: list[Block],
         scorer: CpuScorer | None,
     ) -> None:
-        self.fit, self._threads, self._scorer = fit, threads, scorer
+        self.fit, self._scorer = fit, scorer
         # Kernels know the raw columns by address, and an interrupted thread may still be reading.
         self._blocks = blocks
         n_rows, n_columns, rule = len(fit.entries.marks), len(fit.bins.binnings), fit.rule
-        n_threads = threads.count if n_rows * n_columns >= PIECE_VALUES else 1
+        threads = self._threads = threads.at_most(2 * n_rows * n_columns // PIECE_VALUES)
+        n_threads = threads.count
         is_dealt = n_threads > 1 and not rule.max_leaves
         self._dealt_rows = min(threads.share(n_rows), DEALT_ROWS) if is_dealt else 0
         depth = min(rule.max_depth, rule.max_leaves or n_rows)

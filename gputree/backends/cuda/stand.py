@@ -65,9 +65,8 @@ class CudaStand:
             rounds.grow_round(fit, self._table, room, census, n_middle_rows)
             advance(n_rows)
             if best_first:
-                if (
-                    chosen := best_first.choose(self._table.nodes, first, last, self._ends[-1])
-                ) is None:
+                chosen = best_first.choose(self._table.nodes, first, last, self._ends[-1])
+                if chosen is None:
                     break
                 wanted = chosen
             first, n_cleared = last, n_slots
