@@ -231,7 +231,9 @@ def test_one_row_or_one_value_gives_a_valid_model(backend, y):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
-def test_many_informative_levels_and_being_missing_are_learned_but_names_are_not(backend, n_classes):
+def test_many_informative_levels_and_being_missing_are_learned_but_names_are_not(
+    backend, n_classes
+):
     rng = np.random.default_rng(0)
     levels, is_missing = rng.integers(0, 300, 4000), rng.random(4000) < 0.2
     X = np.column_stack([np.arange(4000), levels, np.where(is_missing, np.nan, 1), np.ones(4000)])

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier as ForeignTree
 
 import gputree
 from gputree import BaggingClassifier, DecisionTreeClassifier, RandomForestClassifier
-from tests.support import assert_same_bits, assert_same_trees, messy_table
+from tests.support import assert_same_trees, messy_table
 
 NAMES = ["RandomForestClassifier", "RandomForestRegressor", "BaggingClassifier", "BaggingRegressor"]
 
@@ -23,6 +23,17 @@ def fit_forest(X, y, weights=None, **parameters):
     model = gputree.fit(X, y, task=task, sample_weight=weights, **options)
     assert model.backend_ == parameters.get("backend", model.backend_)
     return model
+
+
+def copies_by_tree(n_rows, **parameters):
+    """(trees, rows), read off trees that give each row a leaf of its own."""
+    X = np.arange(float(n_rows))[:, None]
+    model = fit_forest(X, X[:, 0], **parameters)
+    copies = np.zeros((len(model.estimators_), n_rows))
+    for row, estimator in zip(copies, model.estimators_, strict=True):
+        tree = estimator.tree_
+        row[tree.tally_means.astype(int)] = tree.weighted_n_node_samples[tree.feature < 0]
+    return model, X, copies
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])

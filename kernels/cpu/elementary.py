@@ -10,6 +10,8 @@ from gputree.kernels.cpu.lanes import as_bits, from_bits, spread, to_floats
 from gputree.kernels.cpu.machine import bits_float
 from gputree.kernels.layout import LN2, MOST_LOG, ROOT_HALF_BITS, TWO_OVER_LN2
 
+_LAST_ORDER, _LAST_FACTORIAL = 11, 39_916_800.0
+
 
 @inline
 def log2(x: Any) -> Any:
@@ -29,7 +31,7 @@ def exp(x: float) -> float:
     x = x if x > -MOST_LOG else -MOST_LOG
     x = x if x < MOST_LOG else MOST_LOG
     exponent = np.rint(x * (1 / LN2))
-    rest, series = x - exponent * LN2, 1.0
-    for order in range(11, 0, -1):
-        series = series * (rest * (1 / order)) + 1.0
+    rest, series, factorial = x - exponent * LN2, 0.0, _LAST_FACTORIAL
+    for order in range(_LAST_ORDER, -1, -1):
+        series, factorial = series * rest + 1 / factorial, factorial / max(order, 1)
     return series * bits_float((int64(exponent) + 1023) << 52)

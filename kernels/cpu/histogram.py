@@ -72,6 +72,37 @@ def _add_row(cells: Int64s, cell: int, word: int, other: int, is_paired: bool) -
 
 
 @inline
+def _add_even(
+    first: int,
+    step: int,
+    rows: Int32s,
+    words: Int64s,
+    others: Int64s,
+    is_paired: bool,
+    slopes: int,
+    n_columns: int,
+    n_last: int,
+    cells: Int64s,
+) -> None:
+    """For neighbouring bytes whose columns lie `BYTE_CELLS` apart, which spares their offsets."""
+    coming = rows[TILE_ENTRIES if slopes and len(rows) >= 2 * TILE_ENTRIES else 0 :]
+    slopes, slope_step = slopes or first, (16 if is_paired else 8) if slopes else 0
+    for i in range(len(words)):
+        later = first + rows[i + AHEAD // 2] * step
+        prefetch(later)
+        prefetch(later + n_columns - 1)
+        prefetch(slopes + coming[i] * slope_step)
+        word, other, codes, run = words[i], others[i], first + rows[i] * step, cells
+        stop = codes + n_columns - n_last
+        while codes < stop:
+            for k in range(4):
+                _add_row(run, k * BYTE_CELLS + read_code(codes + k, 1), word, other, is_paired)
+            codes, run = codes + 4, run[4 * BYTE_CELLS << int64(is_paired) :]
+        for k in range(n_last):
+            _add_row(run, k * BYTE_CELLS + read_code(codes + k, 1), word, other, is_paired)
+
+
+@inline
 def _add_words(
     bins: Bins,
     rows: Int32s,
@@ -90,23 +121,23 @@ def _add_words(
     for c in range(n):
         is_run &= columns[c] == columns[0] + c
         is_even &= offsets[c] == offsets[0] + c * BYTE_CELLS
-    even_cells = cells[offsets[0] << int64(is_paired) :]
+    if is_run and is_even:
+        run = cells[offsets[0] << int64(is_paired) :]
+        # Constants, so that each copy is compiled without a loop over the last columns.
+        if n & 3 == 0:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 0, run)
+        elif n & 3 == 1:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 1, run)
+        elif n & 3 == 2:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 2, run)
+        else:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 3, run)
+        return
     for i in range(len(words)):
         prefetch(low + rows[i + AHEAD // 2] * step)
         prefetch(high + rows[i + AHEAD // 2] * step)
-        if slopes and i + TILE_ENTRIES < len(rows):
-            prefetch(slopes + rows[i + TILE_ENTRIES] * (16 if is_paired else 8))
         word, other = words[i], others[i]
-        if is_run and is_even:  # constant offsets spare a load and an addition for each cell
-            codes, run = low + rows[i] * step, even_cells
-            for _ in range(n >> 2):
-                for k in range(4):
-                    cell = k * BYTE_CELLS + read_code(codes + k, 1)
-                    _add_row(run, cell, word, other, is_paired)
-                codes, run = codes + 4, run[4 * BYTE_CELLS << int64(is_paired) :]
-            for k in range(n & 3):
-                _add_row(run, k * BYTE_CELLS + read_code(codes + k, 1), word, other, is_paired)
-        elif is_run:
+        if is_run:
             codes = low + rows[i] * step
             for c in range(n):
                 _add_row(cells, offsets[c] + read_code(codes + c, 1), word, other, is_paired)

@@ -91,6 +91,8 @@ def _total_classes(scores: Scores, sheet: Sheet, first: int, n: int) -> None:
     for i in range(n):
         sheet.losses[i] = highest[i] - scores.sums[scores.labels[first + i] * n_rows + first + i]
     _add_logarithms(sheet, n)
+    for i in range(n):
+        totals[i] = 1.0 / totals[i]
 
 
 @helper
@@ -150,7 +152,7 @@ def grade_rows(scores: Scores, grading: Grading, sheet: Sheet, start: int, stop:
         for output in range(len(scores.sums) // n_rows if len(grading.slopes) else 0):
             place = output * n_rows + first
             for i in range(n if scores.loss == SOFTMAX_LOSS else 0):
-                share = sheet.powers[output * SHEET_ROWS + i] / sheet.totals[i]
+                share = sheet.powers[output * SHEET_ROWS + i] * sheet.totals[i]
                 sheet.gradients[i] = (1.0 if scores.labels[first + i] == output else 0.0) - share
                 sheet.hessians[i] = share * (1.0 - share)
             _write_slopes(scores, grading, sheet, first, n, place)

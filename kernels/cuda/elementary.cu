@@ -14,8 +14,9 @@ __device__ double series_exp(double x) {
     x = x > -MOST_LOG ? x : -MOST_LOG;
     x = x < MOST_LOG ? x : MOST_LOG;
     const double exponent = rint(x * (1 / LN2)), rest = x - exponent * LN2;
-    double series = 1;
+    double series = 0, factorial = 39916800;
 #pragma unroll
-    for (int order = 11; order > 0; --order) series = series * (rest * (1.0 / order)) + 1;
+    for (int order = 11; order >= 0; factorial /= most(order--, 1))
+        series = series * rest + 1 / factorial;
     return series * power_of_two((int)exponent);
 }

@@ -62,7 +62,7 @@ extern "C" __global__ void grade_rows(ARGUMENT Scores scores, ARGUMENT Grading g
         for (i64 i = row, output = 0; grading.slopes.size && i < scores.sums.size;
              i += n_rows, ++output) {
             if (scores.loss == SOFTMAX_LOSS) {
-                const double share = series_exp(scores.sums[i] - highest) / sum;
+                const double share = series_exp(scores.sums[i] - highest) * (1 / sum);
                 grade.gradient = (scores.labels[row] == output) - share,
                 grade.hessian = share * (1 - share);
             }
