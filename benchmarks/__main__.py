@@ -153,7 +153,7 @@ def main() -> None:
         parser.error("install Debian's dataset-fashion-mnist, or choose other cases with --only")
 
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    machine = f"{options.threads} threads of {processor[1] if processor else platform.machine()}"
+    machine = f"Threads: {options.threads} of {processor[1] if processor else platform.machine()}"
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
     for section in [s for s in options.sections if s in FAMILIES or not options.only]:
         setting = f"{machine}; Python {platform.python_version()}, {versions}.\n"

@@ -180,11 +180,11 @@ def test_votes_and_means_are_those_of_the_trees(model):
 @pytest.mark.parametrize("n_classes", [0, 2, 30])
 @pytest.mark.parametrize("max_leaf_nodes", [None, 256, 257])  # around the most that are swept whole
 def test_swept_trees_give_what_each_gives_alone(max_leaf_nodes, n_classes, dtype):
-    X, y, _ = messy_table(0, 3001, n_classes)
+    X, y, _ = messy_table(0, 5001, n_classes)
     X = X.clip(-1e30, 1e30).astype(dtype)
-    model = fit_forest(X[:1500], y[:1500], max_leaf_nodes=max_leaf_nodes, min_samples_leaf=2)
+    model = fit_forest(X[:4000], y[:4000], max_leaf_nodes=max_leaf_nodes, min_samples_leaf=2)
     method, tree = "predict_proba" if n_classes else "predict", model.estimators_[0].tree_
-    X[1500 + np.arange(200), tree.split_features[:200]] = tree.split_thresholds[:200]
+    X[4000 + np.arange(200), tree.split_features[:200]] = tree.split_thresholds[:200]
 
     found = getattr(model, method)(X)
 
