@@ -21,7 +21,8 @@ print(time.perf_counter() - began)
 """
 
 _ENDLESS_FIT = """
-import numpy as np, gputree
+import signal, numpy as np, gputree
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 X = np.random.default_rng(0).random((2_000_000, 28), np.float32)
 print(flush=True)
 while True:
