@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -71,6 +72,28 @@ def messy_table(seed, n_rows, n_classes=0):
     if n_classes:
         y = np.argsort(np.argsort(y)) * n_classes // n_rows
     return X, y, [6, 7, 8]
+
+
+def mixed_frame(seed, n_rows):
+    """A column of each type, each with missing values, and a noisy `label` that follows them."""
+    rng = np.random.default_rng(seed)
+    sizes = pd.CategoricalDtype(["small", "medium", "large"], ordered=True)
+    frame = pd.DataFrame(
+        {
+            "amount": rng.normal(size=n_rows).round(3) * 1000,
+            "count": pd.array(rng.integers(0, 50, n_rows), "Int64"),
+            "flag": pd.array(rng.random(n_rows) < 0.5, "boolean"),
+            "city": rng.choice(["Oslo", "Lima", "Kyiv", "Rome"], n_rows),
+            "kind": pd.Categorical(rng.choice(list("abcde"), n_rows)),
+            "size": pd.Categorical(rng.choice(sizes.categories, n_rows), dtype=sizes),
+            "day": pd.to_datetime(rng.integers(19_000, 20_000, n_rows), unit="D"),
+            "moment": pd.to_datetime(rng.integers(0, 10**9, n_rows), unit="s", utc=True),
+            "wait": pd.to_timedelta(rng.integers(0, 5000, n_rows), unit="min"),
+        }
+    )
+    score = sum(frame[name].rank(pct=True).to_numpy(float) for name in frame)
+    frame = frame.mask(rng.random(frame.shape) < 0.05)
+    return frame.assign(label=np.where(score + rng.normal(size=n_rows) > 4.8, "yes", "no"))
 
 
 def assert_same_trees(model, other):

@@ -291,9 +291,9 @@ FRAME = pd.DataFrame({"a": [0.0, 1, 2, 3], "b": [1.0, 1, 0, 0]})
         ({"learning_rate": 1e300, "min_samples_leaf": 1}, {}, "Lower learning_rate"),
         ({"subsample": 1.5}, {}, "subsample must be"),
         ({"early_stopping": True, "validation_fraction": 4}, {}, "leaves none of the 4"),
-        ({}, {"X_val": FRAME, "y_val": [1, 2, np.nan, 1]}, "validation rows: y contains NaN"),
+        ({}, {"X_val": FRAME, "y_val": [1, 2, np.nan, 1]}, "validation rows: y is missing"),
         ({}, {"X_val": FRAME}, "must be given together"),
-        ({}, {"X_val": FRAME[["b", "a"]], "y_val": np.ones(4)}, "the columns of X"),
+        ({}, {"X_val": FRAME[["b"]], "y_val": np.ones(4)}, "needs the column 'a'"),
         ({}, {"X_val": FRAME, "y_val": np.ones(3)}, "y_val has 3"),
     ],
 )

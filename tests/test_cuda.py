@@ -86,7 +86,7 @@ def test_any_librarys_gpu_array_is_taken_and_checked(cupy):
     assert gputree.fit(foreign, ["a", "b", "b", "a"]).predict(foreign).tolist() == list("abba")
     assert gputree.fit(foreign, [0, 1, 1, 0]).predict(foreign).get().tolist() == [0, 1, 1, 0]
     assert gputree.fit(X[:3], y[:3]).predict(X[:3]).get().tolist() == [0, 1, 1]
-    with pytest.raises(ValueError, match="y contains NaN in row 3"):
+    with pytest.raises(ValueError, match=r"y is missing .* in row 3"):
         gputree.fit(X, y)
     with pytest.raises(ValueError, match=r"Column 0 holds \d+ in row 0"):
         gputree.fit(X * (2**53 + 1), [0, 1, 0, 1])

@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 import gputree
@@ -94,8 +94,6 @@ def test_huge_limits_are_harmless():
 def test_what_is_not_implemented_is_not_accepted():
     with pytest.raises(TypeError, match="splitter"):
         gputree.fit(COLUMN, [0, 1] * 20, splitter="random")
-    with pytest.raises(TypeError, match=r"sparse.*toarray"):
-        gputree.fit(sparse.csr_array(COLUMN), [0, 1] * 20)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +101,7 @@ def test_what_is_not_implemented_is_not_accepted():
     [
         ([0, 0.5], "continuous.*row 1"),
         ([1, "a"], "mixes types.*row 1"),
-        (["a", np.nan], "missing in row 1"),
+        (["a", np.nan], "missing .* in row 1"),
     ],
 )
 def test_bad_labels_are_named(y, message):
@@ -150,12 +148,12 @@ def test_predict_one_agrees_with_predict(model, n_classes):
     ("row", "message"),
     [
         ([1, "a", 2], "has 3 values, but the model has 2"),
-        (["1", "a"], "Column 0 held numbers"),
-        ([1, 2], "Column 1 was fitted on text"),
+        (["1", "a"], "Column 'size' held numbers"),
+        ([1, 2], "Column 'kind' held text"),
         ([2**53 + 1, "a"], "float64 cannot hold"),
         ([10**400, "a"], "float64 cannot hold"),
         ({"size": 1}, "no column 'kind'"),
-        (np.array([1, 2], "M8[ns]"), "datetime64"),
+        (np.array([1, 2], "M8[ns]"), "held numbers .*datetime64"),
         ("1a", "A row is a list"),
     ],
 )

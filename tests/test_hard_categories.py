@@ -85,14 +85,13 @@ def test_categories_are_matched_by_value(backend):
 @pytest.mark.parametrize(
     ("fitted", "given", "message"),
     [
-        ([[0, 1], [0, 2]], [[0, 1], [0, "n/a"]], "Column 1 held numbers .* row 1 holds 'n/a'"),
+        ([[0, 1], [0, 2]], [[0, None], [0, "n/a"]], "Column 1 held numbers .* row 1 holds 'n/a'"),
         (
             [[0, "a"], [0, "b"]],
-            [[0, "a"], [0, 2]],
-            "Column 1 was fitted on text, but row 1 holds 2",
+            [[0, None], [0, 2]],
+            "Column 1 held text .* row 1 holds 2",
         ),
         ([[0, 1], [0, 2]], [[0, 1, 2]], "X has 3 features, but .* is expecting 2"),
-        (pd.DataFrame({"a": [0, 1], "b": 0}), pd.DataFrame({"b": [0], "a": 0}), "same order"),
     ],
 )
 def test_other_columns_at_prediction_are_named(fitted, given, message):
@@ -111,12 +110,12 @@ def test_members_of_a_text_enum_are_their_text():
 
 
 def test_a_cell_that_is_neither_text_nor_a_number_is_named():
-    with pytest.raises(TypeError, match=r"Column 0 holds \['b'\] in row 1"):
+    with pytest.raises(TypeError, match=r"Column 'tags' holds \['b'\] in row 1"):
         fit_tree(pd.DataFrame({"tags": ["a", ["b"]]}), [0, 1])
 
 
 def test_a_column_of_text_and_numbers_is_named():
-    with pytest.raises(ValueError, match=r"Column 0 holds text, but row 1 holds 2\.5"):
+    with pytest.raises(ValueError, match=r"Column 0 mixes text and numbers: .* row 1 holds 2\.5"):
         fit_tree([["?"], [2.5]], [0, 1])
 
 

@@ -60,9 +60,10 @@ def test_integers_that_would_merge_are_refused_by_name(X):
         fit_tree(X, [0, 1])
 
 
-def test_dates_are_refused_by_name():
-    with pytest.raises(ValueError, match=r"datetime64\[ns\].*as numbers"):
-        fit_tree(np.array([[0], [1]], "datetime64[ns]"), [0, 1])
+def test_an_array_of_nanoseconds_is_separated():
+    X = np.array([[2**60], [2**60 + 1]], "datetime64[ns]")
+
+    assert fit_tree(X, [0, 1]).predict(X).tolist() == [0, 1]
 
 
 def plain_regression(n_rows=600):
@@ -202,10 +203,10 @@ def test_min_impurity_decrease_holds_beside_a_vast_target(backend):
         ({"sample_weight": [0, 0, 0, 0]}, "Every weight is zero"),
         ({"sample_weight": [1, 1, 1]}, "X has 4 rows but sample_weight has 3: row 3"),
         ({"sample_weight": [1, "2", 1, 1]}, "sample_weight must hold numbers, but row 1 holds '2'"),
-        ({"y": [0, 1, np.nan, np.nan]}, "y contains NaN in row 2"),
+        ({"y": [0, 1, np.nan, np.nan]}, "y is missing .* in row 2, and in 2 of the 4"),
         ({"y": [0, -np.inf, 0, 1]}, "y contains infinity in row 1"),
         ({"y": [0, 1, 0, None]}, "y .* row 3"),
-        ({"y": np.ma.array([0, 1, 0, 1], mask=[0, 0, 1, 0])}, "y is masked in row 2"),
+        ({"y": np.ma.array([0, 1, 0, 1], mask=[0, 0, 1, 0])}, "y is missing .* in row 2"),
         ({"y": [0, 1, 0, 1, 1]}, "X has 4 rows but y has 5: row 4"),
         ({"y": np.array([1, 2, "NaT", 4], "m8[s]")}, "timedelta64"),
         ({"y": np.eye(4)}, r"y must have one value for each row, but its shape is \(4, 4\)"),

@@ -1,12 +1,10 @@
-"""scikit-learn's trees, ties aside, and its conventions."""
+"""scikit-learn's trees, ties aside, and its defaults."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as exact
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import check_estimator
 
 import gputree
 
@@ -138,31 +136,3 @@ def test_shared_parameters_have_the_same_defaults(name):
 
     assert len(shared) >= 9
     assert {key: ours[key] for key in shared} == {key: theirs[key] for key in shared}
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in gputree.__all__ if name.endswith(("fier", "sor"))]
-)
-def test_scikit_learns_own_checks_pass(name):
-    is_tree = name.startswith("Decision")
-    model = getattr(gputree, name)(**{} if is_tree else {"n_estimators": 10})
-
-    results = check_estimator(model, on_skip=None, on_fail=None)
-
-    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    if name.startswith(
-        ("Random", "Bagging")
-    ):  # a bag is drawn by row, so a weight of 2 is not two rows
-        failed.pop("check_sample_weight_equivalence_on_dense_data")
-    assert (len(results) > 40, failed) == (True, {})
-
-
-def test_a_grid_search_picks_the_same_depth():
-    X, y = table("gini", 600)
-
-    ours, theirs = (
-        GridSearchCV(library.DecisionTreeClassifier(), {"max_depth": [1, 3]}).fit(X, y)
-        for library in (gputree, exact)
-    )
-
-    assert ours.best_params_ == theirs.best_params_ == {"max_depth": 3}

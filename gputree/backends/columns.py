@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.protocol import Records
-from gputree.data.features import Block
+from gputree.data.columns import Block
 from gputree.kernels.cpu.columns import read_values
 from gputree.kernels.layout import (
     COLUMN,
@@ -50,18 +50,23 @@ def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records
     `locate` gives the address and strides at which kernels will find an array.
     """
     table, first = np.zeros(sum(block.values.shape[1] for block in blocks), COLUMN), 0
-    for values, mask in blocks:
+    for block in blocks:
+        values, mask = block
         places, dtype = np.arange(values.shape[1]), values.dtype
         part, first = table[first : first + len(places)], first + len(places)
         part["size"], part["is_swapped"] = dtype.itemsize, not dtype.isnative
-        part["storage"] = (
-            _PLAIN[dtype] if dtype in _PLAIN and mask is None else _BY_KIND[dtype.kind]
-        )
-        for prefix, array in ("", values), ("mask_", mask):
-            if array is not None:
-                address, strides = locate(array)
-                part[prefix + "address"] = address + places * strides[1]
-                part[prefix + "stride"] = strides[0]
+        is_plain = dtype in _PLAIN and mask is None and not block.is_sparse
+        part["storage"] = _PLAIN[dtype] if is_plain else _BY_KIND[dtype.kind]
+        if block.is_sparse:
+            for prefix, array in zip(("", "indices_", "starts_"), block.arrays, strict=True):
+                part[prefix + "address"] = locate(array)[0]
+            part["stride"], part["index_size"] = dtype.itemsize, values.indices.itemsize
+            part["place"], part["is_by_row"] = places, values.format == "csr"
+            continue
+        for prefix, array in zip(("", "mask_"), block.arrays, strict=False):
+            address, strides = locate(array)
+            part[prefix + "address"] = address + places * strides[1]
+            part[prefix + "stride"] = strides[0]
     return table
 
 

@@ -24,12 +24,15 @@ def lay_out(trees: Sequence[Tree]) -> Router:
         level_starts=starts_of(np.concatenate([tree.level_counts for tree in trees])),
         levels=np.concatenate([tree.levels for tree in trees]),
         roots=firsts[:, 0].copy(),
-        depths=np.array([tree.max_depth for tree in trees]),
+        depths=np.empty(len(trees), np.int64),
     )
-    for tree, (root, leaf, listing) in zip(trees, firsts.tolist(), strict=True):
+    stack = np.empty(2 * int(sizes[:, 1].max()), np.int64)
+    for number, (tree, (root, leaf, listing)) in enumerate(
+        zip(trees, firsts.tolist(), strict=True)
+    ):
         tests = tree.split_features, tree.split_thresholds, tree.split_missing_children
-        splits = Tests(tree.n_children, *tests, np.empty(tree.max_depth + 2, np.int64))
-        lay_steps(splits, root, leaf, listing, router)
+        splits = Tests(tree.n_children, *tests, stack)
+        router.depths[number] = lay_steps(splits, root, leaf, listing, router)
     return router
 
 

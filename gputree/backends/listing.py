@@ -16,7 +16,6 @@ class Shapes(NamedTuple):
 
     fields: dict[str, NDArray[Any]]
     n_splits: NDArray[np.int32]
-    depths: NDArray[np.int32]
     leaves: NDArray[np.int32]
 
 
@@ -37,12 +36,10 @@ def read_shapes(table: Table, n_trees: int) -> Shapes:
     room, kinds = (int(table.counts[N_NODES]) - n_trees) // 2, Splits.item_types()
     fields = {name: np.empty(n, kinds[name]) for name, n in split_lengths(room, n_trees).items()}
     walk = Walk(np.empty(room + 1, np.int32), np.empty(n_trees, np.int32))
-    listing = Listing(
-        np.empty(room, np.int32), np.empty(room + n_trees, np.int32), np.zeros(n_trees, np.int32)
-    )
+    listing = Listing(np.empty(room, np.int32), np.empty(room + n_trees, np.int32))
     list_nodes(table, walk, listing, Splits(**fields))
     n_splits = int(walk.n_splits.sum())
     fields = {name: fields[name][:n] for name, n in split_lengths(n_splits, n_trees).items()}
     is_listed = np.isnan(fields["split_thresholds"])
     fields |= list_levels(table.nodes.take(listing.splits[:n_splits][is_listed]), table.levels)
-    return Shapes(fields, walk.n_splits, listing.depths, listing.leaves[: n_splits + n_trees])
+    return Shapes(fields, walk.n_splits, listing.leaves[: n_splits + n_trees])

@@ -67,9 +67,8 @@ class Grove(NamedTuple):
     """Trees that have been read off, on the host."""
 
     fields: dict[str, NDArray[Any]]  # the arrays of `Tree`, end to end
-    n_splits: NDArray[Any]  # these three are by tree
+    n_splits: NDArray[Any]  # these two are by tree
     n_tallies: NDArray[Any]
-    depths: NDArray[Any]
 
 
 class Marking(NamedTuple):

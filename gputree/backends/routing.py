@@ -15,7 +15,8 @@ from gputree.backends.layouts import headroom, lay_out, step_ballots, vote_ballo
 from gputree.backends.protocol import Marking, Scorer
 from gputree.backends.threads import Threads
 from gputree.data.arrays import Array
-from gputree.data.features import Features, Schema
+from gputree.data.features import Features
+from gputree.data.schema import Schema
 from gputree.kernels.layout import NO_BAGS, Bags, Ballots, Router
 from gputree.model.ensemble import Boosted, Ensemble
 from gputree.model.tree import Floats, Tree

@@ -1,19 +1,16 @@
 """Pick a backend, and fall back to the CPU where CUDA cannot be used."""
 
 import re
-import sys
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from importlib import import_module
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any, TypeVar
 
 from gputree.backends.cpu.backend import CpuBackend
 from gputree.backends.protocol import Backend, Unusable
 from gputree.backends.threads import Threads
 from gputree.data.arrays import is_on_device
+from gputree.data.notices import warn
 from gputree.data.problem import Problem
 
 Result = TypeVar("Result")
@@ -48,14 +45,9 @@ def run_on_backend(
         except Unusable as reason:
             if choice != "auto":
                 message = f"backend={choice!r} cannot be used, so the fit runs on the CPU. {reason}"
-                warnings.warn(message, BackendFallbackWarning, stacklevel=_frames_to_caller())
+                warn(message, BackendFallbackWarning)
     with closing(CpuBackend(problem, threads)) as backend:
         return job(backend)
-
-
-def _frames_to_caller() -> int:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("gputree."), modules))
 
 
 def _cuda() -> Any:

@@ -10,8 +10,9 @@ from queue import Empty, SimpleQueue
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-import joblib
 import numpy as np
+
+from gputree.data.cores import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,13 +21,9 @@ WORK_PER_THREAD = 50_000  # values; waking a thread for fewer costs more than it
 
 
 def thread_count(n_jobs: int | None, work: int) -> int:
-    """How many threads to use on `work` values. None is every core that the process may use."""
+    """How many threads to use on `work` values."""
     useful = work // WORK_PER_THREAD
-    if useful < 2:
-        return 1
-    if n_jobs is None or n_jobs < 0:
-        n_jobs = joblib.cpu_count() + 1 + (n_jobs or -1)
-    return max(min(n_jobs, useful), 1)
+    return 1 if useful < 2 else min(usable_cores(n_jobs), useful)
 
 
 def spans(start: int, stop: int, longest: int) -> list[tuple[int, int]]:

@@ -3,7 +3,6 @@
 NumPy's functions hand a CuPy array to CuPy, so this package serves both without importing it.
 """
 
-import warnings
 from contextlib import nullcontext
 from numbers import Number
 from typing import Any
@@ -12,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
+
+from gputree.data.notices import warn
 
 Array = Any
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
@@ -61,7 +62,7 @@ def as_array(given: Any, name: str) -> Array:
     if is_on_device(given) or np.ma.isMaskedArray(given):
         return given
     if sparse.issparse(given):
-        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+        raise TypeError(f"{name} is sparse, but only X may be. Pass {name}.toarray().")
     try:
         array = np.asarray(given)
     except ValueError as error:
@@ -70,32 +71,39 @@ def as_array(given: Any, name: str) -> Array:
         return array
     # To find one type for all, NumPy turns numbers beside text into text and rounds long integers.
     is_long = array.dtype.kind == "f" and float(np.fmax.reduce(abs(array), None)) >= EXACT_INTEGERS
-    if array.dtype.kind == "U" or is_long:
-        return np.asarray(given.astype(object) if hasattr(given, "iloc") else given, dtype=object)
+    if array.dtype.kind in "US" or is_long:
+        return np.asarray(given, dtype=object)
     return array
 
 
-def as_vector(given: Any, name: str, n_rows: int | None) -> Array:
+def as_vector(given: Any, name: str, n_rows: int, keeps_mask: bool = False) -> Array:
     """One value for each row of X."""
     vector = as_array(given, name)
     if vector.ndim == 2 and vector.shape[1] == 1:
-        message = f"A column-vector {name} was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warn(
+            f"A column-vector {name} was passed when a 1d array was expected.",
+            DataConversionWarning,
+        )
         vector = vector[:, 0]
     if vector.ndim != 1:
         raise ValueError(
             f"{name} must have one value for each row, but its shape is {vector.shape}."
         )
-    if n_rows is not None and len(vector) != n_rows:
+    require_length(vector, name, n_rows)
+    if np.ma.isMaskedArray(vector) and not keeps_mask:
+        if (row := first_true(np.ma.getmaskarray(vector))) is not None:
+            raise ValueError(f"{name} is missing in row {row}. Drop such rows, or fill them in.")
+        return vector.data
+    return vector
+
+
+def require_length(vector: Any, name: str, n_rows: int) -> None:
+    """Raise unless it is as long as X."""
+    if len(vector) != n_rows:
         raise ValueError(
             f"X has {n_rows} rows but {name} has {len(vector)}: "
             f"row {min(n_rows, len(vector))} is in only one of them."
         )
-    if np.ma.isMaskedArray(vector):
-        if (row := first_true(np.ma.getmaskarray(vector))) is not None:
-            raise ValueError(f"{name} is masked in row {row}. Drop such rows, or fill them in.")
-        return vector.data
-    return vector
 
 
 def as_finite_numbers(vector: Array, name: str) -> Array:

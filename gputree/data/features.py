@@ -1,33 +1,30 @@
-"""Feature columns: what each one means, and its values as numbers that float64 holds exactly."""
+"""Feature columns as numbers that float64 holds exactly, which is all that kernels read."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import (
-    EXACT_INTEGERS,
-    Array,
-    as_array,
-    first_true,
-    is_missing,
-    is_number,
-    is_on_device,
-    to_host,
+from gputree.data.arrays import EXACT_INTEGERS, first_true, is_on_device, to_host
+from gputree.data.columns import Block, Coded, Column, Times, block_of, is_absent, width_of
+from gputree.data.objects import inexact, settled
+from gputree.data.schema import (
+    BOOLEANS,
+    DATES,
+    DURATIONS,
+    NOTHING,
+    NUMBERS,
+    PLAIN,
+    RANKED_NUMBERS,
+    TEXT,
+    Meaning,
+    Schema,
 )
-
-MAX_ROWS = 2**30
-MAX_COLUMNS = 2**24
-
-
-class Block(NamedTuple):
-    """Neighbouring columns of one type, in any layout."""
-
-    values: Array  # (n_rows, n_columns)
-    mask: Array | None = None  # true where a value is missing
+from gputree.data.tables import Meanings, Table
+from gputree.data.times import microseconds, training_microseconds
 
 
 @dataclass(frozen=True)
@@ -52,179 +49,185 @@ class Features:
         return is_on_device(self.blocks[0].values)
 
 
-@dataclass(frozen=True)
-class Schema:
-    """What a model remembers of its columns. A text's number is its place in `texts[column]`."""
-
-    is_categorical: NDArray[np.bool_]
-    texts: dict[int, list[str]]
-
-
-def as_matrix(given: Any) -> Array:
-    """X as a two-dimensional array within the limits."""
-    matrix = as_array(given, "X")
-    if matrix.ndim != 2:
-        raise ValueError(
-            f"X must be a table of rows and columns, but its shape is {matrix.shape}. Reshape your "
-            "data: X.reshape(-1, 1) makes one column, and X.reshape(1, -1) one row."
-        )
-    if matrix.shape[0] == 0:
-        raise ValueError(f"X has no rows: its shape is {matrix.shape}.")
-    if matrix.shape[1] == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
-        )
-    if matrix.shape[0] > MAX_ROWS or matrix.shape[1] > MAX_COLUMNS:
-        raise ValueError(
-            f"X has shape {matrix.shape}; the limits are {MAX_ROWS:,} rows and "
-            f"{MAX_COLUMNS:,} columns."
-        )
-    if matrix.dtype.kind == "c":
-        raise ValueError(
-            "Complex data not supported: pass the real and imaginary parts as columns."
-        )
-    if matrix.dtype.kind not in "biufOUT":
-        raise ValueError(
-            f"X has the type {matrix.dtype}, but must hold numbers or text. "
-            "Give dates and durations as numbers, such as seconds since some origin."
-        )
-    return matrix
-
-
-def training_features(matrix: Array, categorical: Any) -> tuple[Features, Schema]:
+def training_features(table: Table, categorical: Any) -> tuple[Features, Schema]:
     """Learn the schema. `categorical` is the estimators' `categorical_features`."""
-    texts: dict[int, list[str]] = {}
-    features = _numbers(matrix, texts, is_training=True)
-    is_categorical = _categorical_mask(categorical, matrix.shape[1], list(texts))
-    return features, Schema(is_categorical, texts)
-
-
-def prediction_features(matrix: Array, schema: Schema) -> Features:
-    """Read the columns as they were read in training. An unseen text counts as missing."""
-    return _numbers(matrix, schema.texts, is_training=False)
-
-
-def _categorical_mask(listed: Any, n_columns: int, text_columns: list[int]) -> NDArray[np.bool_]:
-    mask = np.zeros(n_columns, bool)
-    if isinstance(listed, str):
-        listed = text_columns
-    chosen = np.asarray([] if listed is None else listed)
-    is_mask = chosen.dtype == bool and chosen.shape == mask.shape
-    are_indices = chosen.ndim == 1 and (
-        chosen.size == 0
-        or (chosen.dtype.kind in "iu" and chosen.min() >= 0 and chosen.max() < n_columns)
-    )
-    if not (is_mask or are_indices):
+    places = table.feature_places
+    if not places:
         raise ValueError(
-            f"categorical_features must be 'auto', column numbers from 0 to {n_columns - 1}, "
-            f"or {n_columns} booleans, not {listed!r}."
+            f"{table.title} has 0 feature(s) (shape={(table.n_rows, 0)}) while a minimum of 1 is "
+            "required."
         )
-    mask[chosen if is_mask else chosen.astype(int)] = True
-    for column in text_columns:
-        if not mask[column]:
-            raise ValueError(f"Column {column} holds text, so categorical_features must list it.")
-    return mask
+    names = None if table.names is None else tuple(table.names[place] for place in places)
+    for name in names or ():
+        table.place_named(name)  # which refuses a repeated one
+    is_categorical, blocks, meanings = _listed(categorical, table), [], {}
+    for number, column in _read(table, places, None):
+        block, meaning = _learn(column, table, places, number)
+        blocks.append(block)
+        if meaning != PLAIN:
+            meanings.update(dict.fromkeys(range(number, number + width_of(block)), meaning))
+        if isinstance(column, Coded) and not column.is_ordered:
+            is_categorical[number] |= meaning.kind == TEXT or (
+                meaning == PLAIN and isinstance(categorical, str)
+            )
+    return Features(blocks), Schema(is_categorical, meanings, names, table.left_out, table.spelling)
 
 
-def _numbers(matrix: Array, texts: dict[int, list[str]], is_training: bool) -> Features:
-    mask = None
-    if np.ma.isMaskedArray(matrix):
-        matrix, mask = matrix.data, None if matrix.mask is np.ma.nomask else matrix.mask
-    if matrix.dtype.kind in "OUT" or texts:
-        if is_on_device(matrix):
-            raise ValueError(f"Column {min(texts)} held text, which a GPU array cannot hold.")
-        numbers = np.empty(matrix.shape, order="F")
-        for column in range(matrix.shape[1]):
-            items = matrix[:, column].astype(object)
-            if mask is not None:
-                items[mask[:, column]] = None
-            numbers[:, column] = _column_numbers(items, column, texts, is_training)
-        return Features([Block(numbers)])
-    if matrix.dtype.itemsize >= 8 and matrix.dtype.name != "float64":
-        _require_exact(matrix, mask)
-    return Features([Block(matrix.astype(float) if matrix.dtype.itemsize > 8 else matrix, mask)])
+def prediction_features(table: Table, places: Sequence[int], schema: Schema) -> Features:
+    """Read the columns at `places` as they were read in training. An unseen level is missing."""
+    expected = {places[number]: meaning for number, meaning in schema.meanings.items()}
+    blocks = []
+    for number, column in _read(table, places, expected):
+        span = range(number, number + width_of(column))
+        meanings = [schema.meanings.get(i, PLAIN) for i in span] if expected else []
+        other = first_true(np.array([m.kind not in (NUMBERS, BOOLEANS, NOTHING) for m in meanings]))
+        if isinstance(column, Block) and other is None:
+            blocks.append(_exact(column, table, places[number : span.stop]))
+        elif isinstance(column, Block) and (column.is_sparse or is_on_device(column.values)):
+            raise ValueError(
+                f"{table.label(places[number + (other or 0)])} was fitted on "
+                f"{meanings[other or 0].kind}, which a sparse matrix or a GPU array cannot hold."
+            )
+        else:
+            blocks += [
+                _apply(part, schema.meanings.get(i, PLAIN), table, places[i])
+                for i, part in zip(span, _parts(column), strict=True)
+            ]
+    return Features(blocks)
 
 
-def _inexact(column: int, row: int, value: Any) -> ValueError:
-    return ValueError(
-        f"Column {column} holds {value} in row {row}, which float64 cannot hold, so it could be "
-        "confused with its neighbours. Subtract the column's minimum, use a coarser unit, or "
-        "convert it to float64 yourself to accept the rounding."
+def _read(
+    table: Table, places: Sequence[int], expected: Meanings | None
+) -> Iterator[tuple[int, Column]]:
+    """Each column, or block of them, with its number among `places`."""
+    number = 0
+    for column in table.read(places, expected):
+        if isinstance(column, Coded):
+            column = settled(column, table.label(places[number]))
+        yield number, column
+        number += width_of(column)
+
+
+def _listed(categorical: Any, table: Table) -> NDArray[np.bool_]:
+    """The columns that `categorical_features` lists."""
+    mask = np.zeros(table.width, bool)
+    listed = [] if isinstance(categorical, str | None) else list(categorical)
+    if listed and all(isinstance(item, bool | np.bool_) for item in listed):
+        if len(listed) != len(table.feature_places):
+            raise ValueError(
+                f"categorical_features has {len(listed)} booleans for "
+                f"{len(table.feature_places)} columns."
+            )
+        return np.array(listed)
+    for key in listed:  # as in scikit-learn, a number is a place even where names are numbers
+        is_place = isinstance(key, Integral) and 0 <= int(key) < table.width
+        mask[key if is_place else table.find(key, "categorical_features")] = True
+    return np.delete(mask, table.left_out) if table.left_out else mask
+
+
+def _learn(
+    column: Column, table: Table, places: Sequence[int], number: int
+) -> tuple[Block, Meaning]:
+    if isinstance(column, Times):
+        numbers, origin = training_microseconds(column.values, table.label(places[number]))
+        details = origin, column.is_zoned, column.date_format
+        return block_of(numbers), Meaning(_kind(column), (), *details)
+    kind = _kind(column)
+    if isinstance(column, Block):
+        block = _exact(column, table, places[number : number + width_of(column)])
+        if table.names is None:
+            return block, PLAIN
+        return block, Meaning(NOTHING if _is_blank(block) else kind)
+    if kind == TEXT or (column.is_ordered and column.levels):
+        levels = tuple(column.levels if column.is_ordered else sorted(column.levels))
+        meaning = Meaning(TEXT if kind == TEXT else RANKED_NUMBERS, levels)
+    else:
+        meaning = Meaning(kind)
+    return _apply(column, meaning, table, places[number]), meaning
+
+
+def _apply(column: Column, meaning: Meaning, table: Table, place: int) -> Block:
+    """One column as numbers."""
+    kind, wanted = _kind(column), meaning.kind
+    if isinstance(column, Block):
+        if wanted in (NUMBERS, BOOLEANS):
+            return _exact(column, table, [place])
+        if wanted == RANKED_NUMBERS:
+            column = _as_coded(_exact(column, table, [place]))
+    if wanted == NOTHING or _is_blank(column):
+        return Block(np.broadcast_to(np.float32(np.nan), (table.n_rows, 1)))
+    if isinstance(column, Times) and kind == wanted:
+        return block_of(microseconds(column.values, meaning.origin, table.label(place)))
+    if isinstance(column, Coded) and kind != TEXT and wanted in (NUMBERS, BOOLEANS):
+        return block_of(column.spread(column.levels, np.nan, float))
+    if isinstance(column, Coded) and meaning.levels and (kind == TEXT) == (wanted == TEXT):
+        codes = list(map(meaning.codes.__getitem__, column.levels))
+        return block_of(column.spread(codes, np.nan, "f4" if len(meaning.levels) < 2**24 else "f8"))
+    row, value = _first_value(column)
+    raise ValueError(
+        f"{table.label(place)} held {wanted} when the model was fitted, but row {row} holds "
+        f"{value!r}. Give it the same type, with NaN or None for a missing value."
     )
 
 
-def _require_exact(matrix: Array, mask: Array | None) -> None:
-    is_whole = matrix.dtype.kind != "f"
-    if is_whole and max(int(matrix.max()), -int(matrix.min())) <= EXACT_INTEGERS:
-        return
-    for column in range(matrix.shape[1]):
-        values = matrix[:, column]
-        with np.errstate(invalid="ignore", over="ignore"):
-            rounded = values.astype(np.float64)
-            is_changed = (rounded.astype(values.dtype) != values) & (values == values)
-        if is_whole:  # where casts saturate, the largest integer would seem to survive
-            is_changed |= rounded >= float(np.iinfo(values.dtype).max)
-        row = first_true(is_changed if mask is None else is_changed & ~mask[:, column])
+def _kind(column: Column) -> str:
+    if isinstance(column, Times):
+        return DATES if column.values.dtype.kind == "M" else DURATIONS
+    if isinstance(column, Block):
+        return BOOLEANS if column.values.dtype == bool else NUMBERS
+    return NOTHING if not column.levels else TEXT if type(column.levels[0]) is str else NUMBERS
+
+
+def _parts(column: Column) -> list[Column]:
+    if not isinstance(column, Block):
+        return [column]
+    spans = (np.s_[:, i : i + 1] for i in range(width_of(column)))
+    return [Block(*(array[span] for array in column.arrays)) for span in spans]
+
+
+def _is_blank(column: Column) -> bool:
+    return bool(is_absent(column, 1)[0] and is_absent(column).all())
+
+
+def _first_value(column: Column) -> tuple[int, Any]:
+    row = int(is_absent(column).argmin())
+    if isinstance(column, Coded):
+        return row, column.levels[column.codes[row]]
+    return row, column.values[row, 0].item() if isinstance(column, Block) else column.values[row]
+
+
+def _as_coded(block: Block) -> Coded:
+    levels, codes = np.unique(block.values[:, 0], return_inverse=True)
+    return Coded(levels.astype(float).tolist(), np.where(is_absent(block), -1, codes))
+
+
+def _exact(block: Block, table: Table, places: Sequence[int]) -> Block:
+    """The block, once it is known that float64 holds its values."""
+    values, mask = block
+    if values.dtype.itemsize < 8 or values.dtype.name == "float64":
+        return block
+    stored = values.data if block.is_sparse else values
+    is_whole = values.dtype.kind != "f"
+    if is_whole and (
+        not stored.size or max(int(stored.max()), -int(stored.min())) <= EXACT_INTEGERS
+    ):
+        return block
+    if block.is_sparse and _is_rounded(stored).any():
+        cells = values.tocoo()
+        first = int(_is_rounded(cells.data).argmax())
+        raise inexact(table.label(places[cells.col[first]]), cells.row[first], cells.data[first])
+    for number, place in enumerate(() if block.is_sparse else places):
+        is_changed = _is_rounded(values[:, number])
+        row = first_true(is_changed if mask is None else is_changed & ~mask[:, number])
         if row is not None:
-            raise _inexact(column, row, to_host(values[row : row + 1])[0])
+            raise inexact(table.label(place), row, to_host(values[row : row + 1, number])[0])
+    return Block(values.astype(float), mask) if values.dtype.itemsize > 8 else block
 
 
-def _column_numbers(
-    items: NDArray[np.object_], column: int, texts: dict[int, list[str]], is_training: bool
-) -> NDArray[np.float64]:
-    kinds = set(map(type, items))
-    if not all(issubclass(kind, Hashable) for kind in kinds):
-        row = next(row for row, item in enumerate(items) if not isinstance(item, Hashable))
-        raise _neither(column, row, items[row])
-    if is_training and any(issubclass(kind, str) for kind in kinds):
-        texts[column] = sorted(str.__str__(item) for item in set(items) if isinstance(item, str))
-    if column in texts:
-        codes = {text: float(code) for code, text in enumerate(texts[column])}
-        for item in set(items).difference(codes):
-            if not (isinstance(item, str) or is_missing(item)):
-                row = next(row for row, other in enumerate(items) if other is item)
-                raise ValueError(
-                    f"Column {column} {'holds' if is_training else 'was fitted on'} text, but row "
-                    f"{row} holds {item!r}. Make the column all text or all numbers, with None or "
-                    "NaN for a missing value."
-                )
-            codes[item] = np.nan
-        return np.fromiter(map(codes.__getitem__, items), float, len(items))
-
-    is_plain = all(issubclass(kind, float | Integral | np.bool_ | None) for kind in kinds)
-    if not is_plain:
-        items = np.array([_number(item, column, row) for row, item in enumerate(items)], object)
-    try:
-        numbers = items.astype(float)
-    except OverflowError:  # an integer past the largest float, which the search below will name
-        numbers = np.full(len(items), np.inf)
-    for row in np.flatnonzero(abs(numbers) >= EXACT_INTEGERS).tolist():
-        whole = int(items[row]) if isinstance(items[row], Integral) else 0
-        if whole.bit_length() > 1023 or float(whole) != whole:
-            raise _inexact(column, row, whole)
-    if is_training and not is_plain:  # a decimal may be rounded, but not onto another
-        firsts: dict[float, Any] = {}
-        for row, (number, item) in enumerate(zip(numbers.tolist(), items, strict=True)):
-            if number == number and firsts.setdefault(number, item) != item:
-                raise _inexact(column, row, item)
-    return numbers
-
-
-def _number(item: Any, column: int, row: int) -> Any:
-    if isinstance(item, str):
-        raise ValueError(
-            f"Column {column} held numbers when the model was fitted, but row {row} holds "
-            f"{item!r}. If that marks a missing value, replace it with NaN or None."
-        )
-    if is_number(item):
-        return item
-    if np.ndim(item) == 0 and is_missing(item):
-        return None
-    raise _neither(column, row, item)
-
-
-def _neither(column: int, row: int, item: Any) -> TypeError:
-    return TypeError(
-        f"Column {column} holds {item!r} in row {row}, but each argument must be a string or a "
-        "number."
-    )
+def _is_rounded(values: Any) -> Any:
+    with np.errstate(invalid="ignore", over="ignore"):
+        rounded = values.astype(np.float64)
+        is_changed = (rounded.astype(values.dtype) != values) & (values == values)
+    if values.dtype.kind != "f":  # where casts saturate, the largest integer would seem to survive
+        is_changed |= rounded >= float(np.iinfo(values.dtype).max)
+    return is_changed

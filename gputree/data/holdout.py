@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.data.arrays import Array, beside, to_host
-from gputree.data.features import Block, Features
+from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.data.weights import Weights, normalise
 
@@ -43,10 +43,7 @@ def hold_out(problem: Problem, count: int, seed: int) -> tuple[Problem, Problem 
         return problem, None
     rows, kept = rows.take(beside(picks, rows)), values.copy()
     kept[rows] = 0
-    blocks = [
-        Block(*(None if array is None else array[beside(rows, array)] for array in block))
-        for block in problem.features.blocks
-    ]
+    blocks = [block.take(rows) for block in problem.features.blocks]
     held = replace(target, values=target.values.take(rows))
     return (
         replace(problem, weights=_like(weights, kept)),

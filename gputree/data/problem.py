@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from gputree.data.features import Features, Schema
+from gputree.data.features import Features
+from gputree.data.schema import Schema
 from gputree.data.target import Target
 from gputree.data.weights import Weights
 

@@ -1,6 +1,6 @@
 """What is to be predicted: class numbers, or finite values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -12,11 +12,15 @@ from gputree.data.arrays import (
     as_finite_numbers,
     as_vector,
     first_true,
-    is_missing,
     is_number,
+    is_on_device,
     look_up,
+    require_length,
     to_host,
 )
+from gputree.data.columns import Block, Coded, Column, Times, is_absent
+from gputree.data.frames import is_series, read_vector
+from gputree.data.objects import column_of
 
 _COUNTED_RANGE = 1 << 16  # labels that span less are counted, which is quicker than sorting
 _MOST_GUESSED_CLASSES = 32
@@ -35,22 +39,54 @@ class Target:
         return 0 if self.classes is None else len(self.classes)
 
 
-def target_vector(y: Any, n_rows: int | None = None) -> Array:
-    """The target as one value for each row."""
+def target_column(y: Any, name: str, n_rows: int) -> Column:
+    """The target as one column, in which values may yet be missing."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    return as_vector(y, "y", n_rows)
+    if isinstance(y, Block):
+        return Block(y.dense(), y.mask)
+    if isinstance(y, Coded | Times):
+        return y
+    if not (isinstance(y, np.ndarray) or is_on_device(y)) and is_series(y):
+        require_length(y, name, n_rows)
+        return read_vector(y, name)
+    return column_of(as_vector(y, name, n_rows, keeps_mask=True), name)
 
 
-def regression_target(y: Array) -> Target:
+def target_values(column: Column) -> Array | Coded:
+    """A vector of numbers, or coded objects. None may be missing."""
+    if isinstance(column, Times):
+        raise ValueError(
+            f"y has the type {column.values.dtype}. Give it as numbers, such as days, or as text."
+        )
+    is_whole = isinstance(column, Block) and column.mask is None and column.values.dtype.kind != "f"
+    if not is_whole and (row := first_true(flags := is_absent(column))) is not None:
+        raise ValueError(
+            f"y is missing (NaN or None) in row {row}, and in {int(flags.sum()):,} of the "
+            f"{len(flags):,} rows in all. gputree.fit(..., drop_missing_target=True) drops such "
+            "rows and counts them."
+        )
+    if isinstance(column, Block):
+        return column.values[:, 0]
+    return replace(column, is_ordered=False).without_unused() if column.is_ordered else column
+
+
+def as_labels(y: Array | Coded) -> NDArray[Any]:
+    """The target on the host, as scikit-learn's metrics take it."""
+    return _level_array(y, list(y.levels)).take(y.codes) if isinstance(y, Coded) else to_host(y)
+
+
+def regression_target(y: Array | Coded) -> Target:
     """Check the values of a regression."""
+    if isinstance(y, Coded):
+        y = y.spread(y.levels, None, float if all(map(is_number, y.levels)) else object)
     return Target(as_finite_numbers(y, "y"))
 
 
-def class_target(y: Array) -> Target:
+def class_target(y: Array | Coded) -> Target:
     """Number the classes in sorted order."""
-    if y.dtype.kind in "OUT":
-        return _object_classes(y)
+    if isinstance(y, Coded):
+        return _coded_classes(y)
     if y.dtype.kind == "f":
         row = first_true(as_finite_numbers(y, "y") != np.rint(y))
         if row is not None:
@@ -58,9 +94,7 @@ def class_target(y: Array) -> Target:
                 f"Unknown label type: continuous. y holds {float(y[row])} in row {row}, but class "
                 "labels are whole numbers or text. Use a regressor, or turn the labels into text."
             )
-    elif y.dtype.kind not in "biuS":
-        raise ValueError(f"Class labels are whole numbers or text, but y has the type {y.dtype}.")
-    low, high = (0, _COUNTED_RANGE) if y.dtype.kind == "S" else (int(y.min()), int(y.max()))
+    low, high = int(y.min()), int(y.max())
     if high - low >= _COUNTED_RANGE or max(high, -low) >= 2**31:
         classes, labels = np.unique(y, return_inverse=True)
         return Target(labels.astype(np.int32), to_host(classes))
@@ -75,7 +109,7 @@ def class_target(y: Array) -> Target:
     return Target(labels, (np.flatnonzero(is_present) + low).astype(y.dtype))
 
 
-def known_class_target(y: Array, classes: NDArray[Any], name: str) -> Target:
+def known_class_target(y: Array | Coded, classes: NDArray[Any], name: str) -> Target:
     """Number more labels by the classes that training has."""
     own, places = class_target(y), {label: i for i, label in enumerate(classes.tolist())}
     assert own.classes is not None
@@ -86,36 +120,39 @@ def known_class_target(y: Array, classes: NDArray[Any], name: str) -> Target:
     return Target(look_up(numbers, own.values), classes)
 
 
-def _object_classes(y: NDArray[Any]) -> Target:
-    items = y.tolist()
-    distinct = dict.fromkeys(items)
-    is_text = not is_number(items[0])  # or intervals, say: any one type that can be sorted
-    kind = str if isinstance(items[0], str) else type(items[0])
-    for item in distinct:
-        if is_missing(item) or not (isinstance(item, kind) if is_text else is_number(item)):
-            row = next(row for row, other in enumerate(items) if other is item)
-            cause = "is missing" if is_missing(item) else f"mixes types: it holds {item!r}"
+def _coded_classes(y: Coded) -> Target:
+    levels, first = y.levels, y.levels[0]
+    kind = str if isinstance(first, str) else type(first)  # or any one type that can be sorted
+    for level, item in enumerate(levels):
+        if not (is_number(item) if is_number(first) else isinstance(item, kind)):
             raise ValueError(
-                f"y {cause} in row {row}. Every row needs a label, all text or all whole numbers."
+                f"y mixes types: it holds {item!r} in row {y.first_row(level)}. Labels must be all "
+                "text or all whole numbers."
             )
-    ordered = sorted(distinct, key=repr if isinstance(items[0], Enum) else None)
-    places = {label: place for place, label in enumerate(ordered)}
-    labels = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
-    if not is_text:
-        class_target(as_finite_numbers(y, "y"))
-    classes = np.array(ordered, y.dtype if is_text else None)
-    return Target(labels, classes if classes.tolist() == ordered else np.array(ordered, object))
+    if is_number(first):
+        class_target(regression_target(y).values)  # which refuses fractions
+    keys = list(map(repr, levels)) if isinstance(first, Enum) else levels
+    order = sorted(range(len(levels)), key=keys.__getitem__)
+    labels = y.spread(np.argsort(order), -1, np.int32)
+    return Target(labels, _level_array(y, [levels[level] for level in order]))
 
 
-def guess_task(given: Any, y: Array) -> tuple[str, str | None]:
+def _level_array(y: Coded, levels: list[Any]) -> NDArray[Any]:
+    if is_number(levels[0]) and (numbers := np.array(levels)).tolist() == levels:
+        return numbers
+    array = np.empty(len(levels), y.label_type)
+    array[:] = levels
+    return array
+
+
+def guess_task(y: Array | Coded) -> tuple[str, str | None]:
     """Whether `y` is for "classification" or "regression", and a note if that is in doubt."""
-    if len(y) == 0:  # the estimator will say what is wrong
-        return "regression", None
-    if str(getattr(given, "dtype", "")) == "category":
-        return "classification", None
-    if y.dtype.kind == "O" and all(is_number(v) and not isinstance(v, bool | np.bool_) for v in y):
-        y = as_finite_numbers(y, "y")
-    if y.dtype.kind not in "iuf":
+    if isinstance(y, Coded):
+        are_amounts = (is_number(v) and not isinstance(v, bool | np.bool_) for v in y.levels)
+        if y.is_declared or not all(are_amounts):
+            return "classification", None
+        y = regression_target(y).values
+    if y.dtype.kind == "b":
         return "classification", None
     if y.dtype.kind == "f" and (y != np.rint(y)).any():
         return "regression", None

@@ -44,11 +44,10 @@ class Averaging(ManyTrees):
         check_parameters(self, self._criteria)
         template = self._template()
         check_parameters(template, self._criteria)
-        matrix, problem = self._problem(X, y, sample_weight, template)
-        settings = resolve_settings(template, X, problem, self._tree_columns(matrix.shape[1]))
+        problem = self._problem(X, y, sample_weight, template)
+        settings = resolve_settings(template, problem, self._tree_columns(problem.schema.n_columns))
         sampling = self._sampling(problem.weights.n_active)
         if self.warm_start and self.__sklearn_is_fitted__():
-            self._check_columns(X, matrix, reset=False)
             odds = "sampling odds (max_samples over rows, and bootstrap)"
             changes = {odds: sampling != self._fitted_sampling}
             self._check_warm_start(problem, len(self.ensemble_.trees), changes)
@@ -65,7 +64,7 @@ class Averaging(ManyTrees):
 
         for name in [name for name in vars(self) if name.startswith("oob_") and name.endswith("_")]:
             delattr(self, name)
-        self._remember(X, matrix, problem, backend)
+        self._remember(problem.schema, problem.target.classes, backend)
         self._seed, self._fitted_sampling = seed, sampling
         earlier = self._origins if numbers.start else []
         self._origins = earlier + [(template, settings.max_features)] * len(numbers)

@@ -5,21 +5,28 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gputree.backends.protocol import Backend
 from gputree.backends.switch import adopt, at_home, run_on_backend
 from gputree.backends.threads import Threads, thread_count
 from gputree.data.arrays import Array, look_up, to_host
-from gputree.data.features import Features, as_matrix, prediction_features, training_features
+from gputree.data.columns import Coded
+from gputree.data.examples import Examples, read_examples
+from gputree.data.features import Features, prediction_features, training_features
+from gputree.data.frames import Columns
 from gputree.data.problem import Problem
-from gputree.data.target import Target, class_target, regression_target, target_vector
+from gputree.data.schema import PLAIN, TEXT, Meaning, Schema
+from gputree.data.sources import model_places, open_table
+from gputree.data.tables import Table
+from gputree.data.target import Target, as_labels, class_target, regression_target, target_values
 from gputree.data.weights import row_weights
 from gputree.growth.bags import Sampling, draw_bags
 from gputree.growth.cart import grow_carts
 from gputree.growth.progress import expected_steps, reporting
 from gputree.growth.settings import Settings
 from gputree.kernels.layout import Bags
+from gputree.model.container import FilePath
 from gputree.model.tree import Tree
 
 
@@ -36,26 +43,47 @@ class Model(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
-
-    def _check_columns(self, X: Any, matrix: Array, reset: bool) -> None:
-        is_plain = X is matrix and not hasattr(self, "feature_names_in_")
-        if is_plain and (reset or matrix.shape[1] == self.n_features_in_):
-            self.n_features_in_: int = matrix.shape[1]  # scikit-learn's check would take longer
-        else:
-            named = X if hasattr(X, "columns") else matrix
-            validate_data(self, named, skip_check_array=True, reset=reset)
 
     def _features(self, X: Any) -> Features:
         check_is_fitted(self)
         with at_home(X):
-            matrix = as_matrix(adopt(X))
-            self._check_columns(X, matrix, reset=False)
-            return prediction_features(matrix, self._schema)
+            return self._read(open_table(adopt(X), self.n_jobs, schema=self._schema), self._schema)
+
+    def _read(self, table: Table, schema: Schema) -> Features:
+        return prediction_features(table, model_places(table, schema, type(self).__name__), schema)
+
+    def _held_examples(
+        self, given: tuple[Any, ...], schema: Schema, classes: Any, y_name: str
+    ) -> Examples:
+        """X, y and weights, read with the types of training."""
+        is_text = classes is not None and isinstance(classes[0], str)
+        X, y, weights = map(adopt, given)
+        expected = Meaning(TEXT) if is_text else PLAIN
+        return read_examples(X, y, weights, self.n_jobs, (), schema, expected, y_name)
+
+    def _score(self, metric: str, *given: Any) -> float:
+        from sklearn import metrics
+
+        check_is_fitted(self)
+        with at_home(*given):
+            classes = getattr(self, "classes_", None)
+            table, y, weights = self._held_examples(given, self._schema, classes, "y")
+            found = to_host(self._predict(self._read(table, self._schema)))
+            labels = as_labels(target_values(y))
+        return float(getattr(metrics, metric)(labels, found, sample_weight=to_host(weights)))
 
     def predict(self, X: Any) -> Array:
         """Each row's class, which is the first of the highest probability, or its mean target."""
         return self._predict(self._features(X))
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to one file, for `gputree.load`. If that fails, the path is unchanged."""
+        from gputree.estimators.saving import save  # which must know every subclass
+
+        check_is_fitted(self)
+        save(self, path)
 
     def predict_one(self, row: Sequence[Any] | Mapping[str, Any]) -> Any:
         """The prediction for one row: its values in order, or a dict of them by column name."""
@@ -68,25 +96,25 @@ class Model(BaseEstimator):
             raise ValueError(
                 f"The row has {len(values)} values, but the model has {self.n_features_in_}."
             )
-        matrix = np.empty((1, len(values)), object)
-        matrix[0] = values
-        return self._predict(prediction_features(matrix, self._schema))[0]
+        cells = np.fromiter(values, object, len(values))[:, None]
+        table = Columns(dict(zip(self._schema.names or range(len(cells)), cells, strict=True)))
+        return self._predict(prediction_features(table, range(len(cells)), self._schema))[0]
 
     def _row_values(self, row: Any) -> list[Any]:
         if isinstance(row, np.ndarray) and row.ndim == 1:
-            return (row if row.dtype.kind == "f" else as_matrix(row[None])[0]).tolist()
+            return list(row) if row.dtype.kind in "mM" else row.tolist()
         if isinstance(row, tuple):
             return list(row)
         if not hasattr(row, "keys"):
             raise TypeError(
                 f"A row is a list, a tuple, a one-dimensional array or a dict, not {row!r}."
             )
-        if not hasattr(self, "feature_names_in_"):
+        if self._schema.names is None:
             raise ValueError(
                 "The model was fitted without column names, so a row must be a sequence."
             )
         try:
-            return [row[name] for name in self.feature_names_in_.tolist()]
+            return [row[name] for name in self._schema.names]
         except KeyError as error:
             raise ValueError(
                 f"The row has no column {error}. Give None if it is missing."
@@ -99,18 +127,16 @@ class Model(BaseEstimator):
         for name in arguments.keys() - {"self"}:
             setattr(self, name, arguments[name])
 
-    def _target(self, y: Array) -> Target:
+    def _target(self, y: Array | Coded) -> Target:
         raise NotImplementedError
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any, tree: Any) -> tuple[Array, Problem]:
-        """X as a matrix, and the training data under the parameters of the estimator `tree`."""
+    def _problem(self, X: Any, y: Any, sample_weight: Any, tree: Any) -> Problem:
+        """The training data under the parameters of the estimator `tree`."""
         with at_home(X, y, sample_weight):
-            matrix = as_matrix(adopt(X))
-            target = self._target(target_vector(adopt(y), len(matrix)))
-            weights = row_weights(adopt(sample_weight), getattr(tree, "class_weight", None), target)
-            return matrix, Problem(
-                *training_features(matrix, tree.categorical_features), target, weights
-            )
+            table, y, given = read_examples(adopt(X), adopt(y), adopt(sample_weight), self.n_jobs)
+            target = self._target(target_values(y))
+            weights = row_weights(given, getattr(tree, "class_weight", None), target)
+            return Problem(*training_features(table, tree.categorical_features), target, weights)
 
     def _grow(
         self, problem: Problem, settings: Settings, seed: int, numbers: range, sampling: Sampling
@@ -131,12 +157,15 @@ class Model(BaseEstimator):
 
             return run_on_backend(self.backend, problem, n_values, threads, grow)
 
-    def _remember(self, X: Any, matrix: Array, problem: Problem, backend: str) -> None:
-        self._check_columns(X, matrix, reset=True)
-        self._schema, self.is_categorical_ = problem.schema, problem.schema.is_categorical
-        self.backend_, self.n_outputs_ = backend, 1
-        if problem.target.classes is not None:
-            self.classes_, self.n_classes_ = problem.target.classes, problem.target.n_classes
+    def _remember(self, schema: Schema, classes: Any, backend: str) -> None:
+        for name in "feature_names_in_", "n_dropped_rows_":
+            self.__dict__.pop(name, None)
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+        self._schema, self.is_categorical_ = schema, schema.is_categorical
+        self.n_features_in_, self.backend_, self.n_outputs_ = schema.n_columns, backend, 1
+        if classes is not None:
+            self.classes_, self.n_classes_ = classes, len(classes)
 
 
 class Classifier(ClassifierMixin):
@@ -151,9 +180,9 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
-        return _metric("accuracy_score", y, self.predict(X), sample_weight)
+        return self._score("accuracy_score", X, y, sample_weight)
 
-    def _target(self, y: Array) -> Target:
+    def _target(self, y: Array | Coded) -> Target:
         return class_target(y)
 
     def _likeliest(self, scores: Array) -> Array:
@@ -176,14 +205,7 @@ class Regressor(RegressorMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`."""
-        return _metric("r2_score", y, self.predict(X), sample_weight)
+        return self._score("r2_score", X, y, sample_weight)
 
-    def _target(self, y: Array) -> Target:
+    def _target(self, y: Array | Coded) -> Target:
         return regression_target(y)
-
-
-def _metric(name: str, *arrays: Any) -> float:
-    from sklearn import metrics
-
-    y, predictions, weights = (to_host(adopt(array)) for array in arrays)
-    return float(getattr(metrics, name)(y, predictions, sample_weight=weights))

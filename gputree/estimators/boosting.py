@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputree.data.arrays import Array, first_true
+from gputree.data.columns import Coded
 from gputree.data.target import Target
 from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.rounds import Boosting
@@ -126,7 +127,7 @@ class GradientBoostingRegressor(Regressor, Boosting):
     ) -> None:
         self._store(locals())
 
-    def _target(self, y: Array) -> Target:
+    def _target(self, y: Array | Coded) -> Target:
         target = super()._target(y)
         if self.loss in ("poisson", "gamma"):
             values, allowed = target.values, "from 0" if self.loss == "poisson" else "above 0"

@@ -1,16 +1,19 @@
 """`gputree.fit`: pick an estimator and fit it."""
 
-import warnings
+import sys
 from typing import Any
 
 from gputree.backends.switch import adopt, at_home
-from gputree.data.target import guess_task, target_vector
+from gputree.data.examples import read_examples
+from gputree.data.notices import warn
+from gputree.data.target import guess_task, target_values
 from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
+from gputree.estimators.parameters import check_parameter
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-_ESTIMATORS: dict[str, dict[str, Any]] = {
+ESTIMATORS: dict[str, dict[str, Any]] = {
     "cart": {"classification": DecisionTreeClassifier, "regression": DecisionTreeRegressor},
     "forest": {"classification": RandomForestClassifier, "regression": RandomForestRegressor},
     "bagging": {"classification": BaggingClassifier, "regression": BaggingRegressor},
@@ -28,21 +31,34 @@ def fit(
     model: str = "cart",
     task: str = "auto",
     sample_weight: Any = None,
+    ignore: Any = (),
+    drop_missing_target: bool = False,
     **parameters: Any,
 ) -> Any:
-    """Fit a model to the rows of `X` and return the fitted estimator.
+    """Fit a model to the rows of `X`, an array, a table or a file, and return the fitted estimator.
+
+    `y`, `sample_weight` and `ignore` may name columns of `X`. `drop_missing_target` leaves out the
+    rows that have no target, and counts them in `n_dropped_rows_`.
 
     `task="auto"` takes text, booleans and at most 32 distinct whole numbers as classes, and other
     numbers as a regression target. `parameters` go to the estimator, such as `backend="cuda"`.
     """
-    if model not in _ESTIMATORS:
-        raise ValueError(f"model must be {' or '.join(map(repr, _ESTIMATORS))}, not {model!r}.")
-    if task == "auto":
-        with at_home(y):
-            vector = target_vector(adopt(y))
-            y, (task, note) = vector, guess_task(y, vector)
-        if note:
-            warnings.warn(note, stacklevel=2)
-    if task not in _ESTIMATORS[model]:
+    if model not in ESTIMATORS:
+        raise ValueError(f"model must be {' or '.join(map(repr, ESTIMATORS))}, not {model!r}.")
+    if task != "auto" and task not in ESTIMATORS[model]:
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}.")
-    return _ESTIMATORS[model][task](**parameters).fit(X, y, sample_weight)
+    check_parameter("n_jobs", n_jobs := parameters.get("n_jobs"))
+    with at_home(X, y, sample_weight):
+        given = read_examples(adopt(X), adopt(y), adopt(sample_weight), n_jobs, ignore)
+        kept = given.with_targets() if drop_missing_target else given
+        if task == "auto":
+            task, note = guess_task(target_values(kept.y))
+            if note:
+                warn(note)
+        fitted = ESTIMATORS[model][task](**parameters).fit(*kept)
+    if drop_missing_target:
+        fitted.n_dropped_rows_ = given.table.n_rows - kept.table.n_rows
+        if fitted.n_dropped_rows_ and fitted.verbose:
+            count = f"{fitted.n_dropped_rows_:,} of {given.table.n_rows:,} rows"
+            print(f"gputree: dropped {count}, whose target is missing.", file=sys.stderr)
+    return fitted

@@ -87,10 +87,13 @@ class ManyTrees(Model):
                 f"n_estimators is {self.n_estimators}, but warm_start already has {n_fitted}."
             )
         old, new, classes = self._schema, problem.schema, problem.target.classes
+        if new.n_columns != old.n_columns:
+            raise ValueError(f"X has {new.n_columns} features, but warm_start has {old.n_columns}.")
         same_kinds = (old.is_categorical == new.is_categorical).all()
         common = {
+            "columns": old.names != new.names,
             "classes": classes is not None and classes.tolist() != self.classes_.tolist(),
-            "categories": old.texts != new.texts or not same_kinds,
+            "categories or types": old.meanings != new.meanings or not same_kinds,
         }
         for what, has_changed in (common | changes).items():
             if has_changed:

@@ -13,8 +13,8 @@ from sklearn.utils import check_random_state
 from gputree.backends.binning import automatic_bins
 from gputree.backends.switch import BACKEND_NAME
 from gputree.data.arrays import first_true
-from gputree.data.features import MAX_ROWS
 from gputree.data.problem import Problem
+from gputree.data.tables import MAX_ROWS
 from gputree.growth.settings import Settings
 
 Check = Callable[[Any], bool]
@@ -69,8 +69,8 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
     ),
     "max_bins": ("'auto' or a whole number from 4 to 65536", [_one_of("auto"), _whole(4, 65_536)]),
     "categorical_features": (
-        "'auto', None, column numbers or a boolean for each column",
-        [_one_of("auto", None), lambda value: np.ndim(value) == 1],
+        "'auto', None, column names or numbers, or a boolean for each column",
+        [_one_of("auto", "from_dtype", None), lambda value: np.ndim(value) == 1],
     ),
     "backend": (
         "'auto', 'cpu', 'cuda' or a card such as 'cuda:1'",
@@ -145,10 +145,11 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _signs(given: Any, names: Any, problem: Problem) -> NDArray[np.int32]:
+def _signs(given: Any, problem: Problem) -> NDArray[np.int32]:
     """`monotonic_cst` as a sign for each column, or as none if it constrains nothing."""
     n_columns, n_classes = problem.features.n_columns, problem.target.n_classes
     if isinstance(given, Mapping):
+        names = problem.schema.names or ()
         if unknown := set(given).difference(names):
             raise ValueError(f"monotonic_cst names {unknown.pop()!r}, which is not a column of X.")
         given = [given.get(name, 0) for name in names] or None
@@ -168,7 +169,7 @@ def _signs(given: Any, names: Any, problem: Problem) -> NDArray[np.int32]:
 
 
 def resolve_settings(
-    estimator: Any, X: Any, problem: Problem, n_tree_columns: int | None = None
+    estimator: Any, problem: Problem, n_tree_columns: int | None = None
 ) -> Settings:
     """Turn a tree's fractions and defaults into numbers. Only ensembles give `n_tree_columns`."""
     n_rows, n_columns = problem.weights.n_active, problem.features.n_columns
@@ -194,5 +195,5 @@ def resolve_settings(
         else int(estimator.max_bins),
         n_tree_columns=n_tree_columns or n_columns,
         is_ensemble=n_tree_columns is not None,
-        signs=_signs(estimator.monotonic_cst, getattr(X, "columns", ()), problem),
+        signs=_signs(estimator.monotonic_cst, problem),
     )

@@ -12,13 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputree.backends.protocol import Backend
 from gputree.backends.routing import combine
-from gputree.backends.switch import adopt, at_home, run_on_backend
+from gputree.backends.switch import at_home, run_on_backend
 from gputree.backends.threads import Threads, thread_count
-from gputree.data.arrays import Array, as_vector
-from gputree.data.features import as_matrix, prediction_features
+from gputree.data.arrays import Array
 from gputree.data.holdout import hold_out
 from gputree.data.problem import Problem
-from gputree.data.target import known_class_target
+from gputree.data.target import known_class_target, target_values
 from gputree.data.weights import row_weights
 from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
@@ -63,31 +62,32 @@ class Boosting(ManyTrees):
         Early stopping watches `X_val` if it is given, and otherwise a share of `X`.
         """
         check_parameters(self, self._criteria)
-        matrix, problem = self._problem(X, y, sample_weight, self)
+        problem = self._problem(X, y, sample_weight, self)
+        n_columns = problem.schema.n_columns
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
         stops = self.early_stopping
         if isinstance(stops, str):
             stops = problem.weights.n_active > _AUTO_STOPPING_ROWS or X_val is not None
         is_split = stops and X_val is None and self.validation_fraction is not None
-        template = self._template(matrix.shape[1])
-        is_random = is_split or self.subsample < 1 or template.max_features < matrix.shape[1]
+        template = self._template(n_columns)
+        is_random = is_split or self.subsample < 1 or template.max_features < n_columns
         seed = self._seed if is_warm else None
         if seed is None and (is_random or self.random_state is not None):
             seed = draw_seed(self.random_state)
 
         with at_home(X, y, sample_weight):
             try:
-                held_out = self._given_rows(X, problem, X_val, y_val, sample_weight_val)
+                held_out = self._given_rows(problem, X_val, y_val, sample_weight_val)
             except ValueError as error:
                 raise ValueError(f"In the validation rows: {error}") from None
             if is_split:
                 problem, held_out = hold_out(problem, self._n_held_out(problem), seed or 0)
-            loss, start, earlier = self._start(X, matrix, problem, is_warm)
-        settings = resolve_settings(template, X, problem, matrix.shape[1])
+            loss, start, earlier = self._start(problem, is_warm)
+        settings = resolve_settings(template, problem, n_columns)
         rates = float(self.learning_rate), float(self.l2_regularization)
         subsample = max(float(self.subsample), 1 / problem.weights.n_active)
         schedule = Schedule(loss, int(self.n_estimators), *rates, subsample, seed or 0)
-        n_values = matrix.shape[0] * matrix.shape[1] * schedule.n_rounds * start.n_outputs
+        n_values = problem.features.n_rows * n_columns * schedule.n_rounds * start.n_outputs
         with (
             Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
             reporting(self.verbose, schedule.n_rounds) as progress,
@@ -106,16 +106,19 @@ class Boosting(ManyTrees):
                 self.backend, problem, n_values, threads, grow
             )
 
-        self._remember(X, matrix, problem, backend)
-        self._seed, self._fitted_loss, self._curves = seed, loss, _joined(earlier, curves)
+        self._remember(problem.schema, problem.target.classes, backend)
+        self._seed, self.do_early_stopping_ = seed, bool(stops)
+        self._fitted_template, self.max_features_ = template, settings.max_features
+        self._keep(ensemble, loss, _joined(earlier, curves))
+        return self
+
+    def _keep(self, ensemble: Boosted, loss: Loss, curves: Curves) -> None:
+        self._fitted_loss, self._curves = loss, curves
         self.train_score_, self.validation_score_ = (
-            np.array([-mean * loss.factor for mean in curve]) for curve in self._curves
+            np.array([-mean * loss.factor for mean in curve]) for curve in curves
         )
         self.n_iter_ = len(ensemble.trees) // ensemble.n_outputs
-        self.n_trees_per_iteration_, self.do_early_stopping_ = ensemble.n_outputs, bool(stops)
-        self._fitted_template, self.max_features_ = template, settings.max_features
-        self.ensemble_ = ensemble
-        return self
+        self.n_trees_per_iteration_, self.ensemble_ = ensemble.n_outputs, ensemble
 
     @property
     def estimators_(self) -> NDArray[Any]:
@@ -153,9 +156,7 @@ class Boosting(ManyTrees):
             **{name: getattr(self, name) for name in names},
         )
 
-    def _start(
-        self, X: Any, matrix: Array, problem: Problem, is_warm: bool
-    ) -> tuple[Loss, Boosted, Curves]:
+    def _start(self, problem: Problem, is_warm: bool) -> tuple[Loss, Boosted, Curves]:
         """The loss, and the model and the curves to carry on from."""
         n_classes, quantile = problem.target.n_classes, getattr(self, "quantile", None)
         if self.loss == "quantile" and quantile is None:
@@ -166,7 +167,6 @@ class Boosting(ManyTrees):
         loss = Loss.named(self.loss, float(quantile or 0), n_classes, exponent)
         if not is_warm:
             return loss, Boosted((), loss.baseline(problem)), Curves([], [])
-        self._check_columns(X, matrix, reset=False)
         self._check_warm_start(problem, self.n_iter_, {"losses": loss[:2] != self._fitted_loss[:2]})
         return loss, self.ensemble_, self._curves
 
@@ -180,25 +180,20 @@ class Boosting(ManyTrees):
             )
         return count
 
-    def _given_rows(
-        self, X: Any, problem: Problem, X_val: Any, y_val: Any, weights: Any
-    ) -> Problem | None:
+    def _given_rows(self, problem: Problem, X_val: Any, y_val: Any, weights: Any) -> Problem | None:
         if X_val is None and y_val is None and weights is None:
             return None
         if X_val is None or y_val is None:
             raise ValueError("X_val and y_val must be given together.")
-        matrix, classes = as_matrix(adopt(X_val)), problem.target.classes
-        names = [list(table.columns) for table in (X, X_val) if hasattr(table, "columns")]
-        if matrix.shape[1] != problem.features.n_columns or names[:1] != names[-1:]:
-            raise ValueError("X_val must have the columns of X, in the same order.")
-        vector = as_vector(adopt(y_val), "y_val", len(matrix))
-        target = (
-            self._target(vector)
-            if classes is None
-            else known_class_target(vector, classes, "y_val")
+        schema, classes = problem.schema, problem.target.classes
+        table, column, weights = self._held_examples(
+            (X_val, y_val, weights), schema, classes, "y_val"
         )
-        features = prediction_features(matrix, problem.schema)
-        return Problem(features, problem.schema, target, row_weights(adopt(weights), None, target))
+        y = target_values(column)
+        target = self._target(y) if classes is None else known_class_target(y, classes, "y_val")
+        return Problem(
+            self._read(table, schema), schema, target, row_weights(weights, None, target)
+        )
 
     def _has_stalled(self, loss: Loss, start: Boosted, earlier: Curves, curves: Curves) -> bool:
         """Whether none of the last rounds has beaten the one before them by `tol`."""

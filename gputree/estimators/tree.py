@@ -30,12 +30,12 @@ class _DecisionTree(Model):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
         check_parameters(self, self._criteria)
-        matrix, problem = self._problem(X, y, sample_weight, self)
-        settings = resolve_settings(self, X, problem)
+        problem = self._problem(X, y, sample_weight, self)
+        settings = resolve_settings(self, problem)
         is_random = settings.max_features < settings.n_tree_columns
         seed = draw_seed(self.random_state) if is_random else 0
         backend, (tree,), _ = self._grow(problem, settings, seed, range(1), Sampling())
-        self._remember(X, matrix, problem, backend)
+        self._remember(problem.schema, problem.target.classes, backend)
         self.max_features_, self.tree_ = settings.max_features, tree
         return self
 
@@ -71,9 +71,7 @@ class _DecisionTree(Model):
         check_is_fitted(self)
         if max_depth != 0:
             check_parameter("max_depth", max_depth)
-        names = getattr(self, "feature_names_in_", None) if feature_names is None else feature_names
-        if names is None:
-            names = [f"x[{column}]" for column in range(self.n_features_in_)]
+        names = self._schema.titles if feature_names is None else feature_names
         if len(names) != self.n_features_in_:
             raise ValueError(
                 f"feature_names has {len(names)} names for {self.n_features_in_} columns."
@@ -103,8 +101,8 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
     criterion : {"gini", "entropy", "log_loss", "misclassification"}
     monotonic_cst : 1, -1 or 0 for each column, or a dict of those by name
         Whether the second class's share must rise with it, or fall.
-    categorical_features : "auto", column numbers, or a boolean for each column
-        Columns that split into subsets. "auto" takes those that hold text.
+    categorical_features : "auto", column names or numbers, or a boolean for each column
+        Columns that split into subsets. Text always does; "auto" adds categoricals of numbers.
     max_bins : "auto" or int
         Bins per numeric column, past 10,000 rows. Thresholds are exact at any setting.
     backend : {"auto", "cpu", "cuda", "cuda:<card>"}

@@ -8,28 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.features import Schema
+from gputree.data.schema import PLAIN, Meaning, Schema
+from gputree.explain.values import comparison, number_words, printable, value_words
 from gputree.model.tree import UNDEFINED, Tree, starts_of
 
 _MOST_LISTED_LEVELS = 8
-
-
-def _printable(text: object) -> str:
-    """With control characters spelled out, so that a name cannot drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
-
-
-def _number(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
-
-
-def _short_threshold(threshold: float, margin: float) -> str:
-    """The threshold in the fewest digits that send the training rows the same way."""
-    for digits in range(1, 17):
-        rounded = float(f"{threshold:.{digits}g}")
-        if abs(rounded - threshold) < margin * 0.999:
-            return _number(rounded)
-    return _number(threshold)
 
 
 def counted(count: int, one: str, many: str) -> str:
@@ -94,9 +77,9 @@ class TreeText:
             mean = float(np.sum(shares * tree.tally_means[under]))
             # Enough digits to show the targets' spread, however far from zero they lie.
             digits = 4 + int(np.log10(max(abs(mean) / tree.target_unit, 1)))
-            return f"{_number(float(f'{mean:.{digits}g}'))} ({rows})"
+            return f"{number_words(float(f'{mean:.{digits}g}'))} ({rows})"
         by_class = np.bincount(tree.tally_labels[under], shares)
-        return f"{_printable(self.classes[by_class.argmax()])} ({by_class.max():.1%} of {rows})"
+        return f"{printable(self.classes[by_class.argmax()])} ({by_class.max():.1%} of {rows})"
 
     def _condition(self, node: int, side: int) -> str:
         tree, column, split = (
@@ -105,20 +88,22 @@ class TreeText:
             self.tree.splits.searchsorted(node),
         )
         name, takes_missing = (
-            _printable(self.names[column]),
+            printable(self.names[column]),
             tree.split_missing_children[split] == side,
         )
         levels = tree.levels[self._level_starts[split] : self._level_starts[split + 1]]
+        meaning = self.schema.meanings.get(column, PLAIN)
         if len(levels):
-            texts = self.schema.texts.get(column)
-            shown = [
-                _number(level) if texts is None else _printable(texts[int(level)]) or "''"
-                for level in levels[:_MOST_LISTED_LEVELS]
-            ]
-            more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""
-            return f"{name} {'not in' if takes_missing else 'in'} {{{', '.join(shown)}{more}}}"
-        if tree.threshold[node] == np.inf:
+            listed = _listed(levels, meaning)
+            return f"{name} {'not in' if takes_missing else 'in'} {listed}"
+        threshold, margin = float(tree.threshold[node]), float(tree.split_margins[split])
+        if threshold == np.inf:
             return f"{name} is {'missing' if takes_missing else 'present'}"
-        threshold = _short_threshold(float(tree.threshold[node]), float(tree.split_margins[split]))
         or_missing = " or missing" if takes_missing and tree.split_saw_missing[split] else ""
-        return f"{name} {'>' if side else '<='} {threshold}{or_missing}"
+        return f"{name} {comparison(threshold, margin, side, meaning)}{or_missing}"
+
+
+def _listed(levels: NDArray[np.float64], meaning: Meaning) -> str:
+    shown = [value_words(level, meaning) for level in levels[:_MOST_LISTED_LEVELS].tolist()]
+    more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""
+    return f"{{{', '.join(shown)}{more}}}"

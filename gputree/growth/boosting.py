@@ -129,7 +129,7 @@ def _grow_steps(
     """Grow a stand's trees, give their leaves steps, and add those to the leaves' rows."""
     stand.grow(lambda _: None)
     table = stand.table()
-    fields, n_splits, depths, places = read_shapes(table, len(stand.trees))
+    fields, n_splits, places = read_shapes(table, len(stand.trees))
     leaves = table.nodes.take(places)
     rows, is_quantile = leaves["n_rows"].copy(), schedule.loss.kind == PINBALL_LOSS
     if is_quantile:  # whose one output makes this one tree
@@ -149,7 +149,7 @@ def _grow_steps(
         "tally_variances": np.zeros(len(rows)),
     }
     return cut_trees(
-        Grove(fields, n_splits, n_splits + 1, depths),
+        Grove(fields, n_splits, n_splits + 1),
         n_features=problem.features.n_columns,
         n_labels=0,
         criterion="squared_error",

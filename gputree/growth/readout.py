@@ -18,8 +18,8 @@ def cut_trees(grove: Grove, **common: Any) -> list[Tree]:
         firsts[name] += count
         return fields[name][firsts[name] - count : firsts[name]]
 
-    sizes = grove.n_splits.tolist(), grove.n_tallies.tolist(), grove.depths.tolist()
-    for n_splits, n_tallies, depth in zip(*sizes, strict=True):
+    sizes = grove.n_splits.tolist(), grove.n_tallies.tolist()
+    for n_splits, n_tallies in zip(*sizes, strict=True):
         own = {name: take(name, n_splits) for name in fields if name.startswith("split_")}
         own["n_children"] = take("n_children", 2 * n_splits + 1)
         for name in "leaf_rows", "tally_counts":
@@ -31,5 +31,5 @@ def cut_trees(grove: Grove, **common: Any) -> list[Tree]:
         )
         own["level_counts"] = take("level_counts", int(n_listed))
         own["levels"] = take("levels", int(own["level_counts"].sum()) if n_listed else 0)
-        trees.append(Tree(max_depth=depth, **own, **common))
+        trees.append(Tree(**own, **common))
     return trees

@@ -1,7 +1,7 @@
 """The one model type: a tree as flat arrays. Nothing recurses over it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -39,7 +39,6 @@ class Tree:
     n_features: int
     n_labels: int  # 0 for regression
     criterion: str
-    max_depth: int
     n_children: Ints
 
     split_features: Ints
@@ -64,8 +63,8 @@ class Tree:
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False  # what is derived from it is cached
+            if type(value) is np.ndarray:
+                value.setflags(write=False)  # what is derived from it is cached
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, tuple(getattr(self, field.name) for field in fields(self))
@@ -79,6 +78,11 @@ class Tree:
     def n_leaves(self) -> int:
         """The number of leaves."""
         return len(self.leaf_rows)
+
+    @_derived
+    def max_depth(self) -> int:
+        """The depth of the deepest leaf."""
+        return int(replace(self).depth.max())  # on a copy, as a forest should not keep every depth
 
     @_derived
     def splits(self) -> Ints:
@@ -111,7 +115,7 @@ class Tree:
     def depth(self) -> Ints:
         """Each node's depth."""
         above, depth = self.parents.clip(min=0), (self.parents >= 0).astype(np.intp)
-        for _ in range(self.max_depth.bit_length()):  # each pass looks twice as far up
+        while above.any():  # each pass looks twice as far up
             depth, above = depth + depth[above], above[above]
         return depth
 

@@ -28,7 +28,6 @@ def list_nodes(table: Table, walk: Walk, listing: Listing, splits: Splits) -> No
             node: Any = table.nodes[index]
             splits.n_children[split + leaf] = 2 * (node.column >= 0)
             if node.column < 0:
-                listing.depths[root] = max(listing.depths[root], node.depth)
                 listing.leaves[leaf], leaf = index, leaf + 1
                 continue
             listing.splits[split], splits.split_features[split] = index, node.column

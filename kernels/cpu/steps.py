@@ -17,20 +17,23 @@ class Tests(Struct):
     features: Int32s
     thresholds: Float64s
     missing_children: Bytes
-    stack: Int64s  # room for the depth and two more
+    stack: Int64s  # room for a step and a depth for each leaf
 
 
 @kernel
-def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -> None:
-    """Write a tree's steps from `root`, numbering its leaves and lists of categories as given."""
-    tree.stack[0], height, split = root, 1, 0
+def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -> int:
+    """Write a tree's steps from `root`, numbering its leaves and lists of categories as given.
+
+    Returns its depth.
+    """
+    tree.stack[0], tree.stack[1], height, split, deepest = root, 0, 2, 0, 0
     for node in range(len(tree.n_children)):
-        height -= 1
-        place = tree.stack[height]
+        height -= 2
+        place, depth = tree.stack[height], tree.stack[height + 1]
         step = router.steps[place]
         if not tree.n_children[node]:
             step.bound, step.sign, step.column, step.link = 0, math.nan, 0, place
-            router.bounds[place], leaf = leaf, leaf + 1
+            router.bounds[place], leaf, deepest = leaf, leaf + 1, max(deepest, depth)
             continue
         threshold, missing_right = tree.thresholds[split], tree.missing_children[split]
         if math.isnan(threshold):
@@ -43,8 +46,7 @@ def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -
         step.bound = np.nextafter(near, np.float32(math.inf)) if near < bound else near
         step.column, step.link = tree.features[split], root + 1 + 2 * split
         router.bounds[place] = bound
-        tree.stack[height], tree.stack[height + 1] = (
-            step.link + 1 - missing_right,
-            step.link + missing_right,
-        )
-        height, split = height + 2, split + 1
+        for child in step.link + 1 - missing_right, step.link + missing_right:
+            tree.stack[height], tree.stack[height + 1], height = child, depth + 1, height + 2
+        split += 1
+    return deepest

@@ -22,8 +22,6 @@ extern "C" __global__ void list_nodes(ARGUMENT Table table, ARGUMENT Ranks ranks
     splits.n_children[split + leaf] = node.column < 0 ? 0 : 2;
     if (node.column < 0) {
         listing.leaves[leaf] = i;
-        if (listing.depths[node.tree] < node.depth)
-            atomicMax(&listing.depths[node.tree], node.depth);
         return;
     }
     listing.splits[split] = i, splits.split_features[split] = node.column;

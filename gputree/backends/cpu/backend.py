@@ -13,7 +13,8 @@ from gputree.backends.cpu.stand import CpuStand
 from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Scorer
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
-from gputree.data.features import Block, Features
+from gputree.data.columns import Block
+from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.data.weights import weight_totals
 from gputree.kernels.cpu.bags import draw_bag

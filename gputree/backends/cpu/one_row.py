@@ -1,6 +1,5 @@
 """Route a single row with no array made on the way."""
 
-import math
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gputree.backends.columns import column_table
-from gputree.data.features import Block, Schema
+from gputree.data.columns import Block
+from gputree.data.schema import BOOLEANS, NOTHING, TEXT, Schema
 from gputree.kernels.cpu import predict
 from gputree.kernels.layout import NO_BAGS, Ballots, Journey, Poll, Router
 from gputree.kernels.struct import address_of
@@ -25,8 +25,9 @@ class RowRouter:
         self._router, self._n_columns = router, len(schema.is_categorical)
         self._pack_into = struct.Struct(f"{self._n_columns}d").pack_into
         self._codes = {
-            column: {text: code for code, text in enumerate(texts)}
-            for column, texts in schema.texts.items()
+            column: meaning.codes if meaning.kind == TEXT else None
+            for column, meaning in schema.meanings.items()
+            if meaning.kind not in (BOOLEANS, NOTHING)
         }
         self._idle: list[predict.OneRow] = []
 
@@ -40,7 +41,7 @@ class RowRouter:
         if self._codes and len(row) == self._n_columns:
             row = list(row)
             for column, codes in self._codes.items():
-                row[column] = codes.get(row[column], math.nan) if type(row[column]) is str else None
+                row[column] = codes[row[column]] if codes and type(row[column]) is str else None
         try:
             room = self._idle.pop()
         except IndexError:

@@ -68,7 +68,10 @@ def add_ballots(
 
 def _count_together(router: Router, features: Features, plan: Plan | None) -> int:
     """Enough rows to repay fetching a tree, unless they would take more of the cache than all."""
-    n_steps, row_bytes = len(router.steps), sum(b.values[0].nbytes for b in features.blocks)
+    n_steps, row_bytes = (
+        len(router.steps),
+        sum(b.n_bytes for b in features.blocks) // features.n_rows,
+    )
     if plan and plan.n_grouped == 1:
         return BLOCK_ROWS
     count = min(1024 + n_steps // len(router.roots), features.n_rows + BLOCK_ROWS - 1)
@@ -87,7 +90,8 @@ def _send_rows(
 ) -> None:
     """Call `kernel(journey, block, start, stop)` on all the rows."""
     n_rows, blocks, n_steps = features.n_rows, features.blocks, int(router.depths.sum()) + 1
-    matrix = (address_of(blocks[0].values), *blocks[0].values.strides) if len(blocks) == 1 else ()
+    is_matrix = len(blocks) == 1 and not blocks[0].is_sparse
+    matrix = (address_of(blocks[0].values), *blocks[0].values.strides) if is_matrix else ()
     journey = Journey(column_table(blocks), n_rows, n_together, *matrix)
 
     def run_span(_: int, span: tuple[int, int]) -> None:

@@ -10,7 +10,7 @@ from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.listing import read_shapes
 from gputree.backends.protocol import Advance, Grove, Planting, Records
 from gputree.backends.threads import Threads, spans
-from gputree.data.features import Block
+from gputree.data.columns import Block
 from gputree.kernels.cpu.bundles import Bundles
 from gputree.kernels.cpu.crew import BOARD_WORDS, IS_OVER, Crew, Member
 from gputree.kernels.cpu.growth import SERVE, grow_subtree
@@ -92,7 +92,7 @@ class CpuStand:
         return self._table
 
     def read(self) -> Grove:
-        fields, n_splits, depths, leaves = read_shapes(self._table, 1)
+        fields, n_splits, leaves = read_shapes(self._table, 1)
         n_classes, nothing = self.fit.rule.n_classes, np.empty(0)
         starts, rows = np.arange(len(leaves) + 1), np.empty(len(leaves), np.int32)
         tallies = Tallies(leaves, starts, rows, rows[:0], nothing, nothing, nothing)
@@ -112,7 +112,7 @@ class CpuStand:
             "tally_means": means,
             "tally_variances": variances,
         }
-        return Grove(fields, n_splits, np.array([count]), depths)
+        return Grove(fields, n_splits, np.array([count]))
 
     def find_quantiles(self, leaves: Records) -> None:
         assert self._scorer is not None

@@ -26,7 +26,7 @@ from gputree.backends.cuda.stand import CudaStand
 from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Records, Scorer
 from gputree.backends.threads import spans
 from gputree.data.arrays import to_host
-from gputree.data.features import Block
+from gputree.data.columns import Block
 from gputree.data.problem import Problem
 from gputree.data.weights import weight_totals
 from gputree.kernels.cuda.workspace import Drawing
@@ -94,7 +94,7 @@ class CudaBackend:
             table = self._bins.columns
         elif self._is_in_place:
             table = upload(self._given_columns)
-        elif sum(block.values.nbytes for block in self._blocks) + ROW_BYTES * n_rows < free_bytes():
+        elif sum(block.n_bytes for block in self._blocks) + ROW_BYTES * n_rows < free_bytes():
             self._upload = sending = Upload(self._blocks)  # kept, as it owns the raw columns
             table = upload(sending.columns)
         else:

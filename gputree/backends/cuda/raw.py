@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from gputree.backends.columns import column_table
 from gputree.backends.protocol import Records, Unusable
 from gputree.backends.threads import spans
-from gputree.data.features import Block
+from gputree.data.columns import Block
 from gputree.kernels.struct import address_of
 
 UPLOAD_BYTES = 1 << 25  # at a time, so that binning can start on the first
@@ -23,17 +23,13 @@ class Upload:
     """Copies of host blocks, made in runs of rows on a stream of their own."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        self._pairs = [
-            (host, cupy.empty(host.nbytes, np.uint8))
-            for block in blocks
-            for host in block
-            if host is not None
-        ]
-        copies = {id(host): copy for host, copy in self._pairs}
+        hosts = {id(host): host for block in blocks for host in block.arrays}
+        copies = {key: cupy.empty(host.nbytes, np.uint8) for key, host in hosts.items()}
+        self._pairs = [(host, copies[key]) for key, host in hosts.items()]
+        self._n_rows = blocks[0].values.shape[0]
 
         def locate(host: Any) -> tuple[int, tuple[int, ...]]:
-            n_rows, n_columns = host.shape
-            steps = (1, n_rows) if _is_by_column(host) else (n_columns, 1)
+            steps = (1, len(host)) if _is_by_column(host) else (host.shape[1], 1)
             return address_of(copies[id(host)]), tuple(host.itemsize * step for step in steps)
 
         self.columns = column_table(blocks, locate)
@@ -44,11 +40,11 @@ class Upload:
         stream.wait_event(computing.record())  # the memory may have just been in other use
         by_row = [(host, copy) for host, copy in self._pairs if not _is_by_column(host)]
         for host, copy in self._pairs:
-            if _is_by_column(host):
-                for span in spans(0, host.shape[1], UPLOAD_BYTES // host[:, 0].nbytes):
+            if _is_by_column(host) and host.size:
+                for span in spans(0, len(host.T), UPLOAD_BYTES // host.T[:1].nbytes):
                     _copy_rows(host.T, copy, *span, stream)
         row_bytes = sum(host[0].nbytes for host, _ in by_row)
-        for span in spans(0, len(self._pairs[0][0]), UPLOAD_BYTES // max(row_bytes, 1)):
+        for span in spans(0, self._n_rows, UPLOAD_BYTES // max(row_bytes, 1)):
             for host, copy in by_row:
                 _copy_rows(host, copy, *span, stream)
             computing.wait_event(stream.record())
@@ -56,11 +52,12 @@ class Upload:
 
 
 def _is_by_column(host: Any) -> bool:
-    return bool(host.flags.f_contiguous and not host.flags.c_contiguous)
+    """Or part of a sparse matrix: either must arrive whole before any row is binned."""
+    return bool(host.ndim == 1 or (host.flags.f_contiguous and not host.flags.c_contiguous))
 
 
 def _copy_rows(host: Any, copy: Any, start: int, stop: int, stream: Any) -> None:
-    size = host[0].nbytes
+    size = host[:1].nbytes
     rows = np.ascontiguousarray(host[start:stop]).reshape(-1).view(np.uint8)
     copy[start * size : stop * size].set(rows, stream=stream)
 

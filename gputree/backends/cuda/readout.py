@@ -28,8 +28,7 @@ def read_grove(fit: Fit, table: Table, ends: list[int], n_levels: int) -> Grove:
     ranks.leaves_before.array.fill(-1)
     ranks.leaves_before.part(0, n_trees).set(firsts)
     ranks.splits_before.part(0, n_trees).set(firsts - np.arange(n_trees, dtype=np.int32))
-    listing = Listing(**carve(Listing, splits=n_leaves - n_trees, leaves=n_leaves, depths=n_trees))
-    listing.depths.memory.fill(0)
+    listing = Listing(**carve(Listing, splits=n_leaves - n_trees, leaves=n_leaves))
     found = carve(Splits, **split_lengths(n_leaves - n_trees, n_trees))
     splits = Splits(**found)
     for first, last in rounds:
@@ -43,7 +42,7 @@ def read_grove(fit: Fit, table: Table, ends: list[int], n_levels: int) -> Grove:
         listed = table.nodes.memory.reshape(-1, NODE.itemsize).take(places, axis=0).get().view(NODE)
     fields |= list_levels(listed.ravel(), table.levels.part(0, n_levels).get())
     n_tallies = np.diff(tally_starts.take(cupy.asarray(leaf_starts)).get())
-    return Grove(fields, np.diff(leaf_starts) - 1, n_tallies, listing.depths.get())
+    return Grove(fields, np.diff(leaf_starts) - 1, n_tallies)
 
 
 def _tally(fit: Fit, table: Table, leaves: Vector) -> tuple[dict[str, Any], Any]:

@@ -1,0 +1,138 @@
+"""The forms in which any table hands over its columns, before a schema gives them meaning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gputree.data.arrays import Array, beside
+
+
+class Block(NamedTuple):
+    """Neighbouring columns of numbers of one type, in any layout."""
+
+    values: Array  # (n_rows, n_columns): dense, or as `compressed` leaves it
+    mask: Array | None = None  # true where a value is missing
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether only the values other than zero are stored."""
+        return bool(sparse.issparse(self.values))
+
+    @property
+    def arrays(self) -> list[Array]:
+        """All the memory that a kernel reads."""
+        if self.is_sparse:
+            return [self.values.data, self.values.indices, self.values.indptr]
+        return [array for array in self if array is not None]
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of `arrays`."""
+        return sum(array.nbytes for array in self.arrays)
+
+    def dense(self) -> Array:
+        """The values, zeros included."""
+        return self.values.toarray() if self.is_sparse else self.values
+
+    def take(self, rows: Array) -> "Block":
+        """A copy of some rows."""
+        rows = beside(rows, self.values)
+        if self.is_sparse:
+            return Block(compressed(self.values[rows]))
+        return Block(self.values[rows], None if self.mask is None else self.mask[rows])
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Each row's place in a list of distinct values, or -1 where it is missing."""
+
+    levels: Sequence[Any]
+    codes: NDArray[np.signedinteger[Any]]
+    is_declared: bool = False  # its type is a categorical one, which may list levels of no row
+    is_ordered: bool = False
+    label_type: Any = object  # of an array of the levels
+
+    def take(self, rows: NDArray[np.intp]) -> "Coded":
+        """A copy of some rows."""
+        return replace(self, codes=self.codes[rows]).without_unused()
+
+    def spread(self, by_level: Any, missing: Any, dtype: Any) -> NDArray[Any]:
+        """For each row, what its level has in `by_level`."""
+        table = np.empty(len(self.levels) + 1, dtype)
+        table[:-1], table[-1] = by_level, missing
+        return table.take(self.codes)
+
+    def keeping(self, is_kept: NDArray[np.bool_]) -> "Coded":
+        """With only some levels. The rows of the others are missing."""
+        if is_kept.all():
+            return self
+        levels = [level for level, flag in zip(self.levels, is_kept.tolist(), strict=True) if flag]
+        codes = self.spread(np.where(is_kept, is_kept.cumsum() - 1, -1), -1, np.int32)
+        return replace(self, levels=levels, codes=codes)
+
+    def without_unused(self) -> "Coded":
+        """With only the levels that some row has, unless they give an order."""
+        if self.is_ordered:
+            return self
+        is_used = np.zeros(len(self.levels) + 1, bool)
+        is_used[self.codes] = True
+        return self.keeping(is_used[:-1])
+
+    def first_row(self, level: int) -> int:
+        """The first row that has a level."""
+        return int(np.argmax(self.codes == level))
+
+
+@dataclass(frozen=True)
+class Times:
+    """Instants, in UTC if they had a zone, or durations."""
+
+    values: NDArray[Any]  # datetime64 or timedelta64 of any unit; NaT where missing
+    is_zoned: bool = False
+    date_format: str | None = None  # in which a file wrote them, unless year first
+
+    def take(self, rows: NDArray[np.intp]) -> "Times":
+        """A copy of some rows."""
+        return replace(self, values=self.values[rows])
+
+
+Column = Block | Coded | Times
+
+
+def width_of(column: Column) -> int:
+    """How many columns this stands for."""
+    return int(column.values.shape[1]) if isinstance(column, Block) else 1
+
+
+def is_absent(column: Column, n_rows: int | None = None) -> Array:
+    """Which rows, or which of the first few, have no value at all."""
+    if isinstance(column, Coded):
+        return column.codes[:n_rows] < 0
+    if isinstance(column, Times):
+        return np.isnat(column.values[:n_rows])
+    flags = column.values[:n_rows] != column.values[:n_rows]
+    flags = flags if column.mask is None else flags | column.mask[:n_rows]
+    return flags[:, 0] if flags.shape[1] == 1 else flags.all(axis=1)
+
+
+def block_of(values: Array) -> Block:
+    """A vector or a matrix of numbers, masked or not, with nothing copied."""
+    values = values[:, None] if values.ndim == 1 else values
+    if np.ma.isMaskedArray(values):
+        return Block(values.data, None if values.mask is np.ma.nomask else values.mask)
+    return Block(values)
+
+
+def compressed(matrix: Any, by_column: bool = False) -> Any:
+    """A sparse matrix as CSR or CSC with sorted, distinct indices. The given one is not changed."""
+    is_by_row = matrix.format == "csr" and not by_column
+    found = sparse.csr_array(matrix) if is_by_row else sparse.csc_array(matrix)
+    arrays = found.data, found.indices, found.indptr
+    if not (found.has_canonical_format and all(array.flags.c_contiguous for array in arrays)):
+        found = found.copy()
+        found.sum_duplicates()
+    return found

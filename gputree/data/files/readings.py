@@ -1,0 +1,95 @@
+"""The ways to read a cell of text, as SQL expressions that are null where they do not fit."""
+
+import re
+
+from gputree.data.schema import Spelling
+
+# Among numbers, dates or booleans these stand for a missing value. Among text they are text.
+MARKERS = "('?', 'na', 'n/a', '#n/a', '<na>', 'nan', 'nat', 'null', 'none', '\\n', '-', '.')"
+DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
+
+_CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_TWO_ORDERS = r"\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
+_NAMED_MONTH = rf"(?i)(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{4}}( .*)?"
+_SHORT_YEAR = rf"(?i)\d\d?[-/](\d\d?|{_MONTH})[-/]\d\d( .*)?|\d\d\.\d\d\.\d\d( .*)?"
+_YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d.*)?"
+_SPACES = " \u00a0\u202f"
+_DIGITS = rf"(\p{{Nd}}{{1,3}}([.,'{_SPACES}]\p{{Nd}}{{3}})+|\p{{Nd}}+)([.,\x{{ff0e}}]\p{{Nd}}+)?"
+_MINUS = "[-+\u2212\u2013]"
+_DRESSED = (
+    rf"\(?{_MINUS}?(\p{{Sc}} ?)?{_MINUS}?{_DIGITS}([{_SPACES}]?[%\p{{Sc}}]|[eE][-+]?\d+)?[-)]?"
+)
+
+
+def _matches(cell: str, pattern: str) -> str:
+    quoted = pattern.replace("'", "''")
+    return f"regexp_full_match({cell}, '{quoted}')"
+
+
+def is_marker(cell: str) -> str:
+    """Whether it is one of `MARKERS`."""
+    return f"(strlen({cell}) <= 4 and lower({cell}) in {MARKERS})"
+
+
+def number(cell: str, spelling: Spelling) -> str:
+    """Its value. `File` allows only marks that are safe to write into a query."""
+    decimal, thousands, _ = spelling
+    is_plain = f"not contains({cell}, '_')"  # DuckDB would read the code 1_2 as 12
+    if thousands:
+        mark = f"[{_SPACES if thousands == ' ' else thousands}]"
+        grouped = rf"[-+]?\d{{1,3}}({mark}\d{{3}})+({re.escape(decimal)}\d*)?"
+        bare = "regexp_replace({}, '{}', '', 'g')".format(cell, mark.replace("'", "''"))
+        cell = f"if({_matches(cell, grouped)}, {bare}, {cell})"
+    if decimal == ",":
+        is_plain, cell = f"{is_plain} and not contains({cell}, '.')", f"replace({cell}, ',', '.')"
+    return f"if({is_plain}, try_cast({cell} as double), null)"
+
+
+def may_be_code(cell: str) -> str:
+    """Quickly, whether it may have a leading zero, or too many digits. It may be padded."""
+    is_long = f"strlen({cell}) > 15 and not (contains({cell}, '.') or contains({cell}, ','))"
+    return f"({cell} < '+' or {cell} between '00' and '0:' or {is_long})"
+
+
+def _strptime(cell: str, *formats: str) -> str:
+    listed = ", ".join(f"'{date}{clock}'" for date in formats for clock in _CLOCKS)
+    return f"epoch_us(try_strptime({cell}, [{listed}]))"
+
+
+def readings(cell: str, spelling: Spelling) -> dict[str, str]:
+    """By name, every reading of a tidy cell, and every hint of what else it may be."""
+    slashed = rf"regexp_replace({cell}, '^(\d+)[-.](\d+)[-.]', '\1/\2/')"
+    spaced = f"replace(replace({cell}, '-', ' '), ',', '')"
+    named = _strptime(spaced, "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+    clock = r"^(?:(-?\d{1,8}) days?,? ?\+?)?(?:(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?$"
+    days, hours, minutes, seconds = (
+        f"('0' || ltrim(regexp_extract({cell}, '{clock}', {i}), '-'))::decimal(30, 6)"
+        for i in range(1, 5)
+    )
+    days = f"{days} * if(starts_with({cell}, '-'), -24, 24)"  # as pandas writes them
+    total = f"((({days} + {hours}) * 60 + {minutes}) * 60 + {seconds}) * 1000000"
+    is_zoned = _matches(cell, r".*:\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)")
+    nanoseconds = rf"rpad(regexp_extract({cell}, ':\d\d\.\d{{6}}(\d{{1,3}})', 1), 3, '0')::int"
+    is_long = _matches(cell, r"[-+]?\d{16,}")
+    is_rounded = f"try_cast({cell} as double)::hugeint != try_cast({cell} as hugeint)"
+    return {
+        "is_marker": is_marker(cell),
+        "number": number(cell, spelling),
+        "boolean": f"case lower({cell}) when 'true' then true when 'false' then false end",
+        "date": f"case when {_matches(cell, _YEAR_FIRST)} then "
+        f"epoch_us(try_cast({cell} as timestamptz)) "
+        f"when {_matches(cell, _NAMED_MONTH)} then {named} end",
+        DAY_FIRST: f"if({_matches(cell, _TWO_ORDERS)}, {_strptime(slashed, DAY_FIRST)}, null)",
+        MONTH_FIRST: f"if({_matches(cell, _TWO_ORDERS)}, {_strptime(slashed, MONTH_FIRST)}, null)",
+        "duration": f"if(contains({cell}, ':') and {_matches(cell, clock)}, "
+        f"try_cast({total} as bigint), null)",
+        "nanoseconds": f"if(strlen({cell}) > 15 and contains({cell}, ':'), {nanoseconds}, 0)",
+        "is_zoned": is_zoned,
+        "is_code": _matches(cell, r"0\d+"),
+        "is_rounded": f"if({is_long}, coalesce(try({is_rounded}), true), false)",
+        "looks_dated": _matches(cell, f"{_TWO_ORDERS}|{_YEAR_FIRST}|{_SHORT_YEAR}"),
+        "looks_numeric": _matches(cell, _DRESSED),
+        "looks_unsplit": _matches(cell, r"[^;]*\d;(-?\d|.*;|[^;]+$).*"),
+        "unit": rf"regexp_extract({cell}, '^-?\d[\d.,]* ?([\pL°][\pL/²³]*)$', 1)",
+    }

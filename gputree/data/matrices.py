@@ -1,0 +1,50 @@
+"""Tables without column names: arrays, lists of rows and sparse matrices."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from scipy import sparse
+
+from gputree.data.arrays import as_array
+from gputree.data.columns import Block, Column, block_of, compressed
+from gputree.data.objects import column_of
+from gputree.data.tables import Meanings, Table, runs_of
+
+
+class Matrix(Table):
+    """Numbers are left where they are."""
+
+    def __init__(self, given: Any) -> None:
+        self._is_sparse = sparse.issparse(given)
+        self._matrix = given if self._is_sparse else as_array(given, "X")
+        if self._matrix.ndim != 2:
+            raise ValueError(
+                f"X must be a table of rows and columns, but its shape is {self._matrix.shape}. "
+                "Reshape your data: X.reshape(-1, 1) is one column, and X.reshape(1, -1) one row."
+            )
+        super().__init__(self._matrix.shape, None)
+        if self._is_sparse and given.dtype.kind not in "biuf":
+            raise ValueError(f"Complex data not supported, nor any sparse matrix of {given.dtype}.")
+
+    def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
+        matrix, is_whole = self._matrix, len(places) == self.width
+        if self._is_sparse:
+            if expected is None and self.n_rows * len(places) > _memory_bytes():
+                raise MemoryError(
+                    f"X has {self.n_rows:,} rows and {len(places):,} columns that need a byte for "
+                    "each cell's bin, zeros included. That is more than this machine's memory."
+                )
+            matrix = compressed(matrix, by_column=expected is None)  # binning reads by column
+            yield Block(matrix if is_whole else compressed(matrix[:, places]))
+        elif matrix.dtype.kind in "biuf":
+            yield from (block_of(matrix[:, run]) for run in runs_of(places))
+        else:
+            yield from (column_of(matrix[:, place], self.label(place)) for place in places)
+
+
+def _memory_bytes() -> float:
+    if not hasattr(os, "sysconf"):  # Windows, which refuses at once what it cannot give
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
