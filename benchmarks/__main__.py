@@ -19,6 +19,7 @@ from benchmarks.waiting import one_row_seconds, waiting_times
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 PACKAGES = "numba numpy scikit-learn scikit-learn-intelex lightgbm xgboost-cpu catboost ydf"
+INPUT_PACKAGES = "pandas polars pyarrow duckdb"
 
 # By family: its trees or rounds, and the depths at which each table is fitted.
 Cases = dict[str, list[int | None]]
@@ -53,7 +54,7 @@ FAMILIES: dict[str, tuple[int, Cases]] = {
     ),
 }
 SCALING: Cases = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
-SECTIONS = [*FAMILIES, "accuracy", "waiting"]
+SECTIONS = [*FAMILIES, "inputs", "accuracy", "waiting"]
 # These columns are left out of a lead: they are not the same work.
 UNLIKE = {("boosting", "fit"): "oneDAL", ("boosting", "predict"): "CatBoost"}
 
@@ -88,18 +89,50 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def comparison(family: str, results: Results, title: str, field: str, unit: float) -> str:
-    """One figure for every learner and, for a time, the fastest peer's over gputree's."""
-    names, rows = list(next(iter(results.values()))), []
-    peers = [name for name in names[1:] if name != UNLIKE.get((family, field))]
-    has_lead = field in ("fit", "predict") and len(peers) > 0
-    for case, by_learner in results.items():
-        values = {name: getattr(found, field) for name, found in by_learner.items()}
-        cells = [f"{v:.4f}" if field == "score" else figure(v / unit) for v in values.values()]
-        if has_lead:
-            cells.append(f"**{min(map(values.get, peers)) / values['gputree']:.1f}x**")
+def side_by_side(
+    title: str, figures: dict[str, dict[str, float]], unit: float | None, peers: list[str]
+) -> str:
+    """Scores if there is no `unit`. Given `peers`, also the fastest one's time over gputree's."""
+    rows = []
+    for case, values in figures.items():
+        cells = [figure(v / unit) if unit else f"{v:.4f}" for v in values.values()]
+        if peers:
+            cells.append(f"**{min(map(values.__getitem__, peers)) / values['gputree']:.1f}x**")
         rows.append([case, *cells])
-    return table(title, ["", *names] + ["lead"] * has_lead, rows)
+    return table(title, ["", *next(iter(figures.values()))] + ["lead"] * bool(peers), rows)
+
+
+def comparison(family: str, results: Results, title: str, field: str, unit: float | None) -> str:
+    """One figure for every learner."""
+    figures = {
+        case: {name: getattr(found, field) for name, found in by_learner.items()}
+        for case, by_learner in results.items()
+    }
+    names = list(next(iter(results.values())))[1:] if field in ("fit", "predict") else []
+    return side_by_side(
+        title, figures, unit, [n for n in names if n != UNLIKE.get((family, field))]
+    )
+
+
+def input_tables(n_threads: int) -> list[str]:
+    """Frames, files, sparse matrices and saved models."""
+    from benchmarks import tables  # whose libraries would slow every process that is spawned
+
+    def leads(title: str, seconds: tables.Seconds) -> str:
+        return side_by_side(f"{title}, ms", seconds, 1e-3, list(next(iter(seconds.values())))[1:])
+
+    fits, predictions, scores = tables.flights_figures(n_threads)
+    numeric, sparse = tables.numeric_figures(n_threads), tables.sparse_figures(n_threads)
+    return [
+        leads("Fitting the flights, with reading and encoding", fits),
+        leads("Predicting the flights, with reading and encoding", predictions),
+        side_by_side("Accuracy on the flights", scores, None, []),
+        side_by_side("gputree's fit of the same numbers in each form, ms", numeric[0], 1e-3, []),
+        side_by_side("gputree's prediction of them, ms", numeric[1], 1e-3, []),
+        leads("Fitting a CSR matrix", sparse[0]),
+        leads("Predicting a CSR matrix", sparse[1]),
+        leads("Opening a saved forest of 100 trees", tables.loading_seconds(n_threads)),
+    ]
 
 
 def family_tables(family: str, options: argparse.Namespace) -> list[str]:
@@ -111,7 +144,7 @@ def family_tables(family: str, options: argparse.Namespace) -> list[str]:
     )
     figures = [
         ("Fit, ms", "fit", 1e-3),
-        ("Test accuracy, or R²", "score", 1),
+        ("Test accuracy, or R²", "score", None),
         ("Predicting the training rows, ms", "predict", 1e-3),
         ("Peak memory of a fit beyond its input, model included, MB", "peak", 1e6),
         ("Pickled model, MB", "model", 1e6),
@@ -128,9 +161,9 @@ def section_tables(section: str, options: argparse.Namespace) -> list[str]:
     if section in FAMILIES:
         return family_tables(section, options)
     if section == "accuracy":
-        found = default_accuracies(options.threads)
-        rows = [[name, *(f"{s:.4f}" for s in scores.values())] for name, scores in found.items()]
-        return [table("With every default", ["", *next(iter(found.values()))], rows)]
+        return [side_by_side("With every default", default_accuracies(options.threads), None, [])]
+    if section == "inputs":
+        return input_tables(options.threads)
     waits = [[what, f"{seconds:.2f}"] for what, seconds in waiting_times().items()]
     rows = [[what, f"{seconds * 1e6:.1f}"] for what, seconds in one_row_seconds().items()]
     return [
@@ -154,8 +187,9 @@ def main() -> None:
 
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     machine = f"Threads: {options.threads} of {processor[1] if processor else platform.machine()}"
-    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
     for section in [s for s in options.sections if s in FAMILIES or not options.only]:
+        packages = PACKAGES.split() + INPUT_PACKAGES.split() * (section == "inputs")
+        versions = ", ".join(f"{name} {version(name)}" for name in packages)
         setting = f"{machine}; Python {platform.python_version()}, {versions}.\n"
         text = "\n".join([f"## {section.title()}\n", setting, *section_tables(section, options)])
         print(text)

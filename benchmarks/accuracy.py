@@ -10,9 +10,10 @@ from sklearn.ensemble import RandomForestClassifier
 
 import gputree
 from benchmarks.datasets import Dataset, fashion_mnist
-from examples.flights import COLUMNS, load_flights
+from examples.flights import load_flights
 
 ADULT_FOLDER = Path(__file__).parents[2] / "shared" / "data"
+PLANNED = ["month", "day", "sched_dep_time", "distance", "carrier", "origin", "dest"]
 
 
 def _coded(frame: pd.DataFrame, y: pd.Series, is_test: np.ndarray) -> Dataset:
@@ -33,7 +34,7 @@ def _tables() -> Iterator[tuple[str, Dataset]]:
             _coded(adult.drop(columns="income"), adult["income"], adult.index >= len(train)),
         )
     flights = load_flights().dropna(subset="arr_delay")
-    planned = flights[COLUMNS].drop(columns="dep_delay")
+    planned = flights[PLANNED]
     yield "Flights", _coded(planned, flights["arr_delay"] > 15, np.arange(len(flights)) % 5 == 0)
     yield "Fashion-MNIST", fashion_mnist()
 

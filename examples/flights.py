@@ -8,7 +8,8 @@ import pandas as pd
 
 import gputree
 
-COLUMNS = ["month", "day", "sched_dep_time", "distance", "carrier", "origin", "dest", "dep_delay"]
+UNKNOWN_AT_DEPARTURE = ["arr_time", "arr_delay", "air_time"]
+IGNORED = [*UNKNOWN_AT_DEPARTURE, "time_hour"]  # which repeats the date and the hour
 
 
 def load_flights() -> pd.DataFrame:
@@ -19,19 +20,18 @@ def load_flights() -> pd.DataFrame:
 
 
 def main() -> None:
-    flights = load_flights()
-    X = flights[COLUMNS].to_numpy()  # text and missing values can stay
+    flights = load_flights()  # its text and missing values stay as they are
     delay = flights["arr_delay"]
-    y = np.select([delay.isna(), delay > 15], ["never arrived", "late"], "on time")
-    is_test = np.arange(len(X)) % 5 == 0
+    flights["outcome"] = np.select([delay.isna(), delay > 15], ["never arrived", "late"], "on time")
+    is_test = flights.index % 5 == 0
 
     began = time.perf_counter()
-    model = gputree.fit(X[~is_test], y[~is_test], max_leaf_nodes=8)
+    model = gputree.fit(flights[~is_test], "outcome", ignore=IGNORED, max_leaf_nodes=8)
     seconds = time.perf_counter() - began
 
-    print(model.to_text(COLUMNS))
+    print(model)
     print(f"Fitted on the {model.backend_} in {seconds:.2f} s, with any first compilation.")
-    print(f"Right on {model.score(X[is_test], y[is_test]):.1%} of the flights held out.")
+    print(f"Right on {model.score(flights[is_test], 'outcome'):.1%} of the flights held out.")
 
 
 if __name__ == "__main__":

@@ -136,6 +136,11 @@ CUT = record(
 # A leaf links to itself, and its sign is NaN. This bound is rounded up, for float32 values alone.
 STEP = record(bound=np.float32, sign=np.float32, column=np.int32, link=np.int32)
 
+# Where a step's bits start, and how many come before the 0 that ends them.
+# The count is 0 if it lists nothing, and -1 if it has only its list.
+BIT_SPAN = record(start=np.int32, count=np.int32)
+
+BitSpans = Annotated[Any, BIT_SPAN]
 Columns = Annotated[Any, COLUMN]
 Binnings = Annotated[Any, BINNING]
 Nodes = Annotated[Any, NODE]
@@ -329,6 +334,9 @@ class Router(Struct):
     bounds: Float64s  # by step: the exact bound, or the number of the leaf or the list
     level_starts: Int64s  # by list of categories
     levels: Float64s  # those that go against the missing values
+    # For the CPU, lists of small whole numbers again, as bits. Both are empty if there is no list.
+    bit_spans: BitSpans  # by step
+    bits: Bytes  # of which the first is 0
     roots: Int64s  # by tree: its first step
     depths: Int64s
 

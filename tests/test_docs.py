@@ -8,9 +8,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/tables.md", "docs/format.md"])
 @pytest.mark.filterwarnings("ignore::gputree.BackendFallbackWarning")
-def test_examples_run_and_print_a_tree(page, capsys):
+def test_examples_run_and_print_a_tree(page, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
     exec("\n".join(examples), {})

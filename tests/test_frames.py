@@ -288,10 +288,28 @@ def test_rows_without_a_target_are_refused_or_dropped_and_counted(convert, targe
     assert f"dropped {is_missing.sum()} of 200 rows" in capsys.readouterr().err
 
 
-def test_a_column_that_was_empty_takes_anything_later():
-    model = gputree.fit({"note": [None, None], "x": [0, 1]}, [0, 1])
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NaT])
+def test_a_column_that_was_empty_takes_anything_later(convert, blank):
+    frame = pd.DataFrame({"note": blank, "x": [0.0, 1.0], "z": 0.0})
 
-    assert model.predict({"note": ["hello", "there"], "x": [1, 0]}).tolist() == [1, 0]
+    model = gputree.fit(convert(frame), [0, 1])
+
+    assert model.predict(frame.assign(note=["hello", "there"])).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("model", ["cart", "forest", "boosting"])
+@pytest.mark.parametrize("spacing", [1, 10**6, 0.5, -1, 2**31], ids=str)
+def test_many_rows_are_routed_as_single_ones_are(model, spacing):
+    """They are copied to tiles, and lists of small whole numbers are read as bits."""
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(0, 20, 1500), rng.normal(size=1500).astype(np.float32)
+    frame = pd.DataFrame({"x": x, "code": codes * spacing, "n": codes % 3})
+    y = (codes % 4 == 1) ^ (x > 0.5) ^ (rng.random(1500) < 0.1)
+    fitted = gputree.fit(frame, y, model=model, categorical_features=["code"])
+    odd = [np.nan, -0.0, 1.5, -1, 20, 21, 2**31, 2**32 + 1, np.inf]
+    fresh = frame.assign(code=np.where(np.arange(1500) % 5, frame["code"], np.resize(odd, 1500)))
+
+    assert fitted.predict(fresh).tolist() == list(map(fitted.predict_one, fresh.to_numpy()))
 
 
 def test_an_empty_column_is_missing_whatever_its_type():

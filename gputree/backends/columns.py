@@ -49,25 +49,29 @@ def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records
 
     `locate` gives the address and strides at which kernels will find an array.
     """
-    table, first = np.zeros(sum(block.values.shape[1] for block in blocks), COLUMN), 0
-    for block in blocks:
-        values, mask = block
-        places, dtype = np.arange(values.shape[1]), values.dtype
-        part, first = table[first : first + len(places)], first + len(places)
-        part["size"], part["is_swapped"] = dtype.itemsize, not dtype.isnative
-        is_plain = dtype in _PLAIN and mask is None and not block.is_sparse
-        part["storage"] = _PLAIN[dtype] if is_plain else _BY_KIND[dtype.kind]
-        if block.is_sparse:
-            for prefix, array in zip(("", "indices_", "starts_"), block.arrays, strict=True):
-                part[prefix + "address"] = locate(array)[0]
-            part["stride"], part["index_size"] = dtype.itemsize, values.indices.itemsize
-            part["place"], part["is_by_row"] = places, values.format == "csr"
-            continue
-        for prefix, array in zip(("", "mask_"), block.arrays, strict=False):
-            address, strides = locate(array)
-            part[prefix + "address"] = address + places * strides[1]
-            part[prefix + "stride"] = strides[0]
+    widths = np.array([block.values.shape[1] for block in blocks])
+    described = [_describe(block, locate) for block in blocks]
+    table = np.array([first for first, _ in described], COLUMN).repeat(widths)
+    steps = np.array([step for _, step in described]).repeat(widths, axis=0)
+    table["place"] = places = np.arange(len(table)) - (widths.cumsum() - widths).repeat(widths)
+    table["address"] += places * steps[:, 0]
+    table["mask_address"] += places * steps[:, 1]
     return table
+
+
+def _describe(block: Block, locate: Locate) -> tuple[tuple[int, ...], tuple[int, int]]:
+    """The `COLUMN` of its first column, and the steps to the next one's values and mask."""
+    values, mask = block
+    dtype, is_sparse = values.dtype, block.is_sparse
+    plain = None if is_sparse or mask is not None else _PLAIN.get(dtype)
+    form = _BY_KIND[dtype.kind] if plain is None else plain, dtype.itemsize, not dtype.isnative
+    if is_sparse:
+        stored, *indices = (locate(array)[0] for array in block.arrays)
+        order = values.indices.itemsize, values.format == "csr"
+        return (stored, dtype.itemsize, 0, 0, *indices, 0, *order, *form), (0, 0)
+    address, (stride, step) = locate(values)
+    mask_address, (mask_stride, mask_step) = (0, (0, 0)) if mask is None else locate(mask)
+    return (address, stride, mask_address, mask_stride, 0, 0, 0, 0, 0, *form), (step, mask_step)
 
 
 def read_sorted_on_host(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:

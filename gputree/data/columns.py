@@ -20,7 +20,7 @@ class Block(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         """Whether only the values other than zero are stored."""
-        return bool(sparse.issparse(self.values))
+        return not isinstance(self.values, np.ndarray) and sparse.issparse(self.values)
 
     @property
     def arrays(self) -> list[Array]:

@@ -26,6 +26,8 @@ from gputree.data.schema import (
 from gputree.data.tables import Meanings, Table
 from gputree.data.times import microseconds, training_microseconds
 
+_RAW = NUMBERS, BOOLEANS, NOTHING  # numbers need no converting for these
+
 
 @dataclass(frozen=True)
 class Features:
@@ -66,6 +68,8 @@ def training_features(table: Table, categorical: Any) -> tuple[Features, Schema]
         blocks.append(block)
         if meaning != PLAIN:
             meanings.update(dict.fromkeys(range(number, number + width_of(block)), meaning))
+        if names is not None and not isinstance(column, Coded):  # whose type then says nothing
+            meanings.update((number + i, Meaning(NOTHING)) for i in _blank_columns(block))
         if isinstance(column, Coded) and not column.is_ordered:
             is_categorical[number] |= meaning.kind == TEXT or (
                 meaning == PLAIN and isinstance(categorical, str)
@@ -80,7 +84,7 @@ def prediction_features(table: Table, places: Sequence[int], schema: Schema) -> 
     for number, column in _read(table, places, expected):
         span = range(number, number + width_of(column))
         meanings = [schema.meanings.get(i, PLAIN) for i in span] if expected else []
-        other = first_true(np.array([m.kind not in (NUMBERS, BOOLEANS, NOTHING) for m in meanings]))
+        other = next((i for i, meaning in enumerate(meanings) if meaning.kind not in _RAW), None)
         if isinstance(column, Block) and other is None:
             blocks.append(_exact(column, table, places[number : span.stop]))
         elif isinstance(column, Block) and (column.is_sparse or is_on_device(column.values)):
@@ -135,9 +139,7 @@ def _learn(
     kind = _kind(column)
     if isinstance(column, Block):
         block = _exact(column, table, places[number : number + width_of(column)])
-        if table.names is None:
-            return block, PLAIN
-        return block, Meaning(NOTHING if _is_blank(block) else kind)
+        return block, PLAIN if table.names is None or kind == NUMBERS else Meaning(kind)
     if kind == TEXT or (column.is_ordered and column.levels):
         levels = tuple(column.levels if column.is_ordered else sorted(column.levels))
         meaning = Meaning(TEXT if kind == TEXT else RANKED_NUMBERS, levels)
@@ -183,6 +185,12 @@ def _parts(column: Column) -> list[Column]:
         return [column]
     spans = (np.s_[:, i : i + 1] for i in range(width_of(column)))
     return [Block(*(array[span] for array in column.arrays)) for span in spans]
+
+
+def _blank_columns(block: Block) -> list[int]:
+    if block.mask is None and not np.isnan(block.values[0]).any():
+        return []
+    return [i for i, part in enumerate(_parts(block)) if _is_blank(part)]
 
 
 def _is_blank(column: Column) -> bool:

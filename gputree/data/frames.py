@@ -1,6 +1,8 @@
 """pandas, polars and Arrow tables and their columns, through narwhals; and dicts of columns."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import Any
 
@@ -10,11 +12,14 @@ from narwhals import dependencies
 
 from gputree.data.arrays import as_array, is_on_device, to_host
 from gputree.data.columns import Block, Coded, Column, Times
+from gputree.data.cores import usable_cores
 from gputree.data.objects import coded_objects, column_of
 from gputree.data.tables import Meanings, Table, as_name, runs_of
 
 _COPIED_ROWS = 4096  # so short a column is quicker to copy with its neighbours than to describe
+_THREADED_ROWS = 50_000
 _FLOAT_DIGITS = 15
+_PLAIN_TYPE = re.compile(r"(?i)double|float(32|64)?|u?int(8|16|32|64)")  # to polars or Arrow
 
 
 def is_frame(given: Any) -> bool:
@@ -34,50 +39,72 @@ def is_series(given: Any) -> bool:
 class Frame(Table):
     """Columns of numbers are left where they are, if the library can show them so."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, n_jobs: int | None) -> None:
+        self._frame, self._n_jobs = given, n_jobs
         self._is_pandas = dependencies.is_pandas_dataframe(given)
         if self._is_pandas:
             names, self._types = given.columns.tolist(), given.dtypes.tolist()
         elif dependencies.is_pyarrow_table(given):
-            names, self._types = given.column_names, given.schema.types
-            given = nw.from_native(given.rename_columns(list(map(str, range(len(names))))))
-        elif isinstance(given := nw.from_native(given), nw.LazyFrame):
+            names, self._types, self._columns = (
+                given.column_names,
+                given.schema.types,
+                given.columns,
+            )
+        elif isinstance(frame := nw.from_native(given), nw.LazyFrame):
             raise TypeError("X is a lazy frame. Collect its rows first, or pass a file's path.")
+        elif frame.implementation.is_polars():
+            names, self._types, self._columns = given.columns, given.dtypes, given.get_columns()
         else:
-            names, self._types = given.columns, list(given.schema.values())
-        self._frame, self._keys = given, given.columns
+            names, self._types = frame.columns, frame.schema.dtypes()
+            self._columns = [column.to_native() for column in frame.iter_columns()]
+        self._keys = names
         super().__init__(given.shape, list(map(as_name, names)))
 
     def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
+        texts = self._read_texts(places) if self.n_rows > _THREADED_ROWS else {}
         for run in runs_of(places):
             for _, group in groupby(range(run.start, run.stop), self._types.__getitem__):
                 alike = list(group)
-                if len(alike) > 2 and (block := self._block(alike[0], alike[-1] + 1)):
-                    yield block
-                else:
-                    yield from (read_vector(self._series(p), self.label(p)) for p in alike)
+                yield from self._numbers(alike) or (
+                    texts.pop(p, None) or read_vector(self._series(p), self.label(p)) for p in alike
+                )
+
+    def _read_texts(self, places: Sequence[int]) -> dict[int, Column]:
+        """Numbering text takes most of the time, and the libraries release the GIL for it."""
+        chosen = [place for place in places if "str" in str(self._types[place]).lower()]
+        if len(chosen) < 2 or (n_threads := usable_cores(self._n_jobs)) < 2:
+            return {}
+        series, labels = list(map(self._series, chosen)), map(self.label, chosen)
+        with ThreadPoolExecutor(n_threads) as pool:
+            return dict(zip(chosen, pool.map(read_vector, series, labels), strict=True))
 
     def _series(self, place: int) -> Any:
         if not self._is_pandas:
-            return self._frame.get_column(self._keys[place])
+            return self._columns[place]
         return self._frame.iloc[:, place] if self._repeated else self._frame[self._keys[place]]
 
-    def _block(self, start: int, stop: int) -> Block | None:
-        """Neighbours of one type as one matrix, if they are one already or are short."""
-        kind, is_short = self._types[start], self.n_rows <= _COPIED_ROWS
-        if not self._is_pandas:
-            is_float = nw.from_native(self._series(start), series_only=True).dtype.is_float()
-            if not (is_short and is_float):
-                return None
-            return Block(self._frame[:, start:stop].to_numpy())
-        if not isinstance(kind, np.dtype) or kind.kind not in "biuf":
-            return None
-        part = self._frame if stop - start == self.width else self._frame.iloc[:, start:stop]
-        if is_short or np.may_share_memory(
-            part.iloc[:2].to_numpy(), self._series(start).to_numpy()
-        ):
-            return Block(part.to_numpy())
-        return None
+    def _numbers(self, alike: list[int]) -> list[Block]:
+        """Neighbours of one type, if NumPy has it. In a wide frame, narwhals would take longest."""
+        kind, is_short = self._types[alike[0]], self.n_rows <= _COPIED_ROWS
+        if self._is_pandas:
+            if not isinstance(kind, np.dtype) or kind.kind not in "biuf":
+                return []
+            if len(alike) > 2:
+                is_whole = len(alike) == self.width
+                part = self._frame if is_whole else self._frame.iloc[:, alike[0] : alike[-1] + 1]
+                if is_short or _is_one_matrix(part):
+                    return [Block(part.to_numpy())]
+        elif not _PLAIN_TYPE.fullmatch(str(kind)):
+            return []
+        vectors = [self._series(place).to_numpy() for place in alike]
+        if "int" in str(kind).lower() and any(vector.dtype.kind == "f" for vector in vectors):
+            return []  # nulls have made floats of them, which may have rounded them
+        return [Block(np.array(vectors).T)] if is_short else [Block(v[:, None]) for v in vectors]
+
+
+def _is_one_matrix(frame: Any) -> bool:
+    """Whether pandas can show these columns as a matrix without a copy."""
+    return bool(np.may_share_memory(frame.iloc[:2].to_numpy(), frame.iloc[:, 0].to_numpy()))
 
 
 class Columns(Table):
@@ -151,6 +178,10 @@ def _coded(series: Any, label: str) -> Column:
     """narwhals has no call for this, and its nearest takes pandas ten times as long."""
     native, is_declared = series.to_native(), series.dtype != nw.String
     is_ordered = is_declared and nw.is_ordered_categorical(series)
+    if series.implementation.is_polars() and not is_declared and dependencies.get_pyarrow():
+        return read_vector(
+            dependencies.get_pyarrow().chunked_array(native), label
+        )  # twice as quick
     if series.implementation.is_pandas() and is_declared:
         levels, codes = native.array.categories, native.array.codes
     elif series.implementation.is_pandas() and native.dtype != object:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class LevelCodes(dict[Any, float]):
     """Each level's number. Text also matches but for `tidied`; any other value is missing."""
 
     def __init__(self, levels: Iterable[Any]) -> None:
-        super().__init__((level, float(code)) for code, level in enumerate(levels))
+        super().__init__(zip(levels, count(0.0), strict=False))
 
     @cached_property
     def _by_tidied(self) -> dict[str, float]:

@@ -43,7 +43,7 @@ def open_table(
         return _open_file(X if isinstance(X, File) else File(X), n_jobs, names, spelling)
     if isinstance(X, Mapping):
         return Columns(X)
-    return Frame(X) if is_frame(X) else Matrix(X)
+    return Frame(X, n_jobs) if is_frame(X) else Matrix(X)
 
 
 def _open_file(file: File, n_jobs: int | None, known: list[str], spelling: Spelling) -> Table:

@@ -12,7 +12,7 @@ from gputree.data.schema import PLAIN, Meaning, Schema
 from gputree.explain.values import comparison, number_words, printable, value_words
 from gputree.model.tree import UNDEFINED, Tree, starts_of
 
-_MOST_LISTED_LEVELS = 8
+_MOST_LISTED_LEVELS, _MOST_LISTED_CHARACTERS = 8, 60
 
 
 def counted(count: int, one: str, many: str) -> str:
@@ -105,5 +105,7 @@ class TreeText:
 
 def _listed(levels: NDArray[np.float64], meaning: Meaning) -> str:
     shown = [value_words(level, meaning) for level in levels[:_MOST_LISTED_LEVELS].tolist()]
+    while len(shown) > 1 and sum(map(len, shown)) > _MOST_LISTED_CHARACTERS:
+        shown.pop()
     more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""
     return f"{{{', '.join(shown)}{more}}}"

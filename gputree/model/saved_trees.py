@@ -72,7 +72,7 @@ def restore_trees(saved: dict[str, Any], schema: Schema, n_labels: int) -> tuple
     require(all(_lie_within(unit, math.ulp(0), _HUGE) for unit in units), "units out of range")
     parts = (_cut(fields[name], lengths[name]) for name in fields)
     by_tree = zip(criteria, *parts, *(unit.tolist() for unit in units), strict=True)
-    return tuple(Tree(schema.n_columns, n_labels, *own) for own in by_tree)
+    return tuple(Tree.of_read_only((schema.n_columns, n_labels, *own)) for own in by_tree)
 
 
 def _lie_within(values: NDArray[Any], low: float, high: float) -> bool:

@@ -1,6 +1,6 @@
 """The one model type: a tree as flat arrays. Nothing recurses over it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
@@ -65,6 +65,13 @@ class Tree:
         for value in vars(self).values():
             if type(value) is np.ndarray:
                 value.setflags(write=False)  # what is derived from it is cached
+
+    @classmethod
+    def of_read_only(cls, values: Iterable[Any]) -> "Tree":
+        """From its fields in order, whose arrays are read-only already. A forest has thousands."""
+        tree = cls.__new__(cls)
+        vars(tree).update(zip(cls.__dataclass_fields__, values, strict=True))
+        return tree
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tree, tuple(getattr(self, field.name) for field in fields(self))

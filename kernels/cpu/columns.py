@@ -13,6 +13,7 @@ from gputree.kernels.layout import (
     FLOAT64,
     FLOATING,
     INT32,
+    INT64,
     MISSING_KEY,
     SIGNED,
     UINT8,
@@ -131,8 +132,13 @@ def read_value(column: Any, row: int) -> float:
 @inline
 def _read_plain_run(column: Any, first: int, storage: int, values: Float64s) -> None:
     where, stride = column.address + first * column.stride, column.stride
-    for i in range(len(values)):
-        values[i] = read_plain(where + i * stride, storage)
+    size = 4 if storage == FLOAT32 else 8
+    if stride == size:  # a frame's column, which vectors can read
+        for i in range(len(values)):
+            values[i] = read_plain(where + i * size, storage)
+    else:
+        for i in range(len(values)):
+            values[i] = read_plain(where + i * stride, storage)
 
 
 @helper
@@ -143,6 +149,8 @@ def read_run(column: Any, first: int, values: Float64s) -> None:
         _read_plain_run(column, first, FLOAT32, values)
     elif column.storage == FLOAT64:
         _read_plain_run(column, first, FLOAT64, values)
+    elif column.storage == INT64:
+        _read_plain_run(column, first, INT64, values)
     elif column.storage < FLOATING:
         _read_plain_run(column, first, column.storage, values)
     elif column.starts_address and not column.is_by_row:

@@ -7,11 +7,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from gputree.kernels.cpu.bags import count_copies
-from gputree.kernels.cpu.columns import read_plain, read_value
+from gputree.kernels.cpu.columns import read_plain, read_run, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import (
+    address,
     bit_length,
     peek,
     prefetch,
@@ -35,11 +37,13 @@ from gputree.kernels.layout import (
     Poll,
     Router,
 )
-from gputree.kernels.struct import Float64s, Int64s, Struct
+from gputree.kernels.struct import Float64s, Int32s, Int64s, Struct
 
+MOST_CODE = 2.0**31  # no category that is tiled reaches it
+_LOW_WORD = 2.0**52  # added to a whole number, it leaves that in the low bits
 _STEPS_PER_DROP = 5  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
-_ANY_COLUMNS = -1  # in place of a storage
+_ANY_COLUMNS, _TILE, _TILE_WITH_LISTS = -1, -2, -3  # in place of a storage
 
 
 class Block(Struct):
@@ -49,6 +53,11 @@ class Block(Struct):
     slots: Int64s  # its place in the block
     places: Int64s  # the step that it has reached
     leaves: Int64s  # by slot
+    # Columns of several types, or with categories, are quicker to step through as one matrix.
+    tiled: Int32s  # the columns that are copied there; empty if rows are read where they lie
+    tile: Float64s  # (all columns, `tile_stride`): the rows that are together
+    tile_stride: int
+    n_coded: int  # the first of those are categories, which the tile holds in their low words
 
 
 class OneRow(Struct):
@@ -73,6 +82,16 @@ def _is_listed(router: Router, place: int, value: float) -> bool:
 
 
 @inline
+def _has_level(router: Router, place: int, code: int) -> int:
+    """1 if the step lists the code. One that lists nothing takes the same course, and gives 0."""
+    span = router.bit_spans[place]
+    if span.count < 0:
+        return int64(_is_listed(router, place, float(code)))
+    bit = span.start + min(code, span.count)
+    return (router.bits[bit >> 3] >> (bit & 7)) & 1
+
+
+@inline
 def _next_place(
     router: Router, journey: Journey, place: int, row: int, storage: int, stride: int
 ) -> int:
@@ -81,6 +100,13 @@ def _next_place(
         value = read_value(journey.columns[step.column], row)
         if step.sign == 0:
             return step.link + _is_listed(router, place, value)
+    elif storage <= _TILE:
+        value = peek(row + step.column * stride, np.float64)
+        if storage == _TILE_WITH_LISTS:
+            is_listed = _has_level(
+                router, place, int64(peek(row + step.column * stride, np.uint32))
+            )
+            return step.link + is_listed + (value * step.sign >= router.bounds[place])
     elif storage == FLOAT32:
         return step.link + (peek(row + step.column * stride, np.float32) * step.sign >= step.bound)
     else:
@@ -102,9 +128,11 @@ def _route_block(
 ) -> None:
     rows, slots, places, row_stride = block.rows, block.slots, block.places, journey.row_stride
     ahead = row_stride if stride < row_stride <= _PREFETCHED_BYTES else 0
-    root, count = router.roots[tree], n_rows
+    root, count, origin = router.roots[tree], n_rows, journey.origin + first * row_stride
+    if storage <= _TILE:
+        origin, row_stride, ahead = address(block.tile, first % journey.n_together), 8, 0
     for i in range(count):
-        where = journey.origin + (first + i) * row_stride
+        where = origin + i * row_stride
         for offset in range(0, ahead, 64):
             prefetch(where + BLOCK_ROWS * row_stride + offset)
         row = first + i if storage == _ANY_COLUMNS else where
@@ -139,7 +167,14 @@ def _find_leaves(
     storage = journey.columns[0].storage if is_plain else _ANY_COLUMNS
     stride = journey.column_stride
     # Constants, so that each copy is compiled for its layout.
-    if storage == FLOAT32 and stride == 4:
+    if len(block.tiled) and len(router.levels):
+        stride = 8 * block.tile_stride
+        _route_block(router, journey, block, tree, first, count, depth, _TILE_WITH_LISTS, stride)
+    elif len(block.tiled):
+        _route_block(
+            router, journey, block, tree, first, count, depth, _TILE, 8 * block.tile_stride
+        )
+    elif storage == FLOAT32 and stride == 4:
         _route_block(router, journey, block, tree, first, count, depth, FLOAT32, 4)
     elif storage == FLOAT32:
         _route_block(router, journey, block, tree, first, count, depth, FLOAT32, stride)
@@ -151,6 +186,19 @@ def _find_leaves(
         _route_block(router, journey, block, tree, first, count, depth, _ANY_COLUMNS, stride)
 
 
+@helper
+def _fill_tile(journey: Journey, block: Block, start: int, stop: int) -> None:
+    """`start` is a multiple of `journey.n_together`."""
+    for i in range(len(block.tiled)):
+        values = block.tile[block.tiled[i] * block.tile_stride :][0 : stop - start]
+        read_run(journey.columns[block.tiled[i]], start, values)
+        for j in range(len(values) if i < block.n_coded else 0):
+            is_code = (
+                (values[j] == np.floor(values[j])) & (values[j] >= 0) & (values[j] < MOST_CODE)
+            )
+            values[j] = _LOW_WORD + (values[j] if is_code else MOST_CODE)
+
+
 @kernel
 def route_rows(
     router: Router, answers: Answers, journey: Journey, block: Block, start: int, stop: int
@@ -158,6 +206,8 @@ def route_rows(
     """Write the answers of rows `start` to `stop`."""
     for first in range(start, stop, BLOCK_ROWS):
         count = min(BLOCK_ROWS, stop - first)
+        if first % journey.n_together == 0:
+            _fill_tile(journey, block, first, min(first + journey.n_together, stop))
         _find_leaves(router, journey, block, 0, first, count, 0)
         for i in range(count):
             leaf = block.leaves[i]
@@ -228,6 +278,7 @@ def poll_trees(
     for chunk in range(start, stop, journey.n_together):
         end = min(chunk + journey.n_together, stop)
         make_tests(journey, sweep, chunk, end)
+        _fill_tile(journey, block, chunk, end)
         for tree in range(len(router.roots)):
             for first in range(chunk, end, BLOCK_ROWS):
                 count, depth = min(BLOCK_ROWS, end - first), 0

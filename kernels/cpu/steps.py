@@ -37,7 +37,11 @@ def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -
             continue
         threshold, missing_right = tree.thresholds[split], tree.missing_children[split]
         if math.isnan(threshold):
-            step.sign, bound, listing = 0, float(listing), listing + 1
+            step.sign, bound, listing = (
+                0,
+                listing + 0.5,
+                listing + 1,
+            )  # a bound that 0 never reaches
         elif missing_right:
             step.sign, bound = -1, -threshold
         else:

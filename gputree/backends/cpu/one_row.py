@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends.columns import column_table
+from gputree.backends.cpu.predict import NO_COLUMNS
 from gputree.data.columns import Block
 from gputree.data.schema import BOOLEANS, NOTHING, TEXT, Schema
 from gputree.kernels.cpu import predict
@@ -58,5 +59,8 @@ class RowRouter:
         values = np.empty(self._n_columns)
         journey = Journey(column_table([Block(values[None])]), 1, 1, address_of(values), 0, 8)
         return predict.OneRow(
-            self._router, journey, predict.Block(*np.empty((4, 1), np.int64)), values
+            self._router,
+            journey,
+            predict.Block(*np.empty((4, 1), np.int64), NO_COLUMNS, values[:0], 0, 0),
+            values,
         )

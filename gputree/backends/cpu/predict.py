@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from gputree.backends.columns import column_table
 from gputree.backends.cpu.sweeps import NO_SWEEP, Plan, plan_sweeps
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans, thread_count
 from gputree.data.features import Features
-from gputree.kernels.cpu.predict import Block, poll_trees, route_rows
+from gputree.kernels.cpu.predict import MOST_CODE, Block, poll_trees, route_rows
 from gputree.kernels.cpu.sweep import BLOCK_ROWS
 from gputree.kernels.layout import Answers, Bags, Ballots, Journey, Poll, Router
 from gputree.kernels.struct import address_of
@@ -20,6 +21,11 @@ _MOST_STEPS_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _LONG_ROW_BYTES = 512
 _LEAST_SWEPT_ROWS = 32
 _MOST_TEST_WORDS = 1 << 16  # that a thread holds
+_LEAST_TILE_ROWS, _MOST_TILE_VALUES, _MOST_TILED_COLUMNS = 512, 1 << 16, 4096
+_COPIES_PER_STEP = 4  # values that can be copied in the time that a tile saves on one step
+
+NO_COLUMNS = np.empty(0, np.int32)
+_TILINGS: WeakKeyDictionary[Router, tuple[NDArray[np.int32], int]] = WeakKeyDictionary()
 
 
 def route(
@@ -59,11 +65,12 @@ def add_ballots(
     n_together = _count_together(router, features, plan)
     is_single = all(np.can_cast(block.values.dtype, np.float32) for block in features.blocks)
 
-    def poll_span(*arguments: Any) -> None:
-        sweep = plan.new_sweep(n_together, is_single) if plan else NO_SWEEP
-        poll_trees(router, ballots, poll, sweep, *arguments)
+    def poll_span(journey: Journey, *arguments: Any) -> None:
+        sweep = plan.new_sweep(journey.n_together, is_single) if plan else NO_SWEEP
+        poll_trees(router, ballots, poll, sweep, journey, *arguments)
 
-    _send_rows(poll_span, router, features, threads, n_together)
+    is_all_swept = plan is not None and plan.n_grouped == 1
+    _send_rows(poll_span, router, features, threads, n_together, steps_rows=not is_all_swept)
 
 
 def _count_together(router: Router, features: Features, plan: Plan | None) -> int:
@@ -87,19 +94,51 @@ def _send_rows(
     features: Features,
     threads: Threads,
     n_together: int = BLOCK_ROWS,
+    steps_rows: bool = True,
 ) -> None:
     """Call `kernel(journey, block, start, stop)` on all the rows."""
     n_rows, blocks, n_steps = features.n_rows, features.blocks, int(router.depths.sum()) + 1
     is_matrix = len(blocks) == 1 and not blocks[0].is_sparse
     matrix = (address_of(blocks[0].values), *blocks[0].values.strides) if is_matrix else ()
-    journey = Journey(column_table(blocks), n_rows, n_together, *matrix)
+    is_plain = is_matrix and blocks[0].mask is None and not len(router.levels)
+    is_tiled = steps_rows and not is_plain
+    tiled, n_coded = _tiled_columns(router, features) if is_tiled else (NO_COLUMNS, 0)
+    if len(tiled):
+        most = max(_MOST_TILE_VALUES // len(tiled) // BLOCK_ROWS, 1) * BLOCK_ROWS
+        n_together = min(max(n_together, _LEAST_TILE_ROWS), most)
+    journey, stride = Journey(column_table(blocks), n_rows, n_together, *matrix), n_together + 8
 
     def run_span(_: int, span: tuple[int, int]) -> None:
         _keep_alive = blocks  # if the caller is interrupted, this thread may still be reading
-        kernel(journey, Block(*np.empty((4, BLOCK_ROWS), np.int64)), *span)
+        tile = np.empty(features.n_columns * stride if len(tiled) else 0)
+        block = Block(*np.empty((4, BLOCK_ROWS), np.int64), tiled, tile, stride, n_coded)
+        kernel(journey, block, span[0] * grain, min(span[1] * grain, n_rows))
 
     share = max(threads.share(n_rows), 2 * WORK_PER_THREAD // n_steps)
-    threads.map(run_span, spans(0, n_rows, min(share, _MOST_STEPS_PER_TASK // n_steps)))
+    share, grain = min(share, _MOST_STEPS_PER_TASK // n_steps), n_together if len(tiled) else 1
+    threads.map(run_span, spans(0, -(-n_rows // grain), -(-share // grain)))
+
+
+def _tiled_columns(router: Router, features: Features) -> tuple[NDArray[np.int32], int]:
+    """See `Block`. There are none if copying them would cost more than it saves."""
+    is_by_row = features.blocks[0].is_sparse and features.blocks[0].values.format == "csr"
+    if is_by_row or features.n_columns > _MOST_TILED_COLUMNS or features.n_rows < BLOCK_ROWS:
+        return NO_COLUMNS, 0
+    if router not in _TILINGS:
+        _TILINGS[router] = _tiling(router)
+    return _TILINGS[router]
+
+
+def _tiling(router: Router) -> tuple[NDArray[np.int32], int]:
+    columns, signs, levels = router.steps["column"], router.steps["sign"], router.levels
+    coded, compared = (
+        np.flatnonzero(np.bincount(columns[is_kind])) for is_kind in (signs == 0, abs(signs) == 1)
+    )
+    tiled = np.concatenate([coded, np.setdiff1d(np.append(compared, 0), coded)])  # a leaf reads 0
+    are_codes = ((levels == np.floor(levels)) & (levels >= 0) & (levels < MOST_CODE)).all()
+    is_possible = are_codes and not np.isin(compared, coded).any()
+    is_repaid = len(tiled) <= _COPIES_PER_STEP * router.depths.sum()
+    return (tiled.astype(np.int32), len(coded)) if is_possible and is_repaid else (NO_COLUMNS, 0)
 
 
 def _threads(router: Router, features: Features, n_jobs: int | None) -> Threads:

@@ -64,13 +64,15 @@ def read_lines(database: Database, file: File) -> Lines:
     above = [fault for fault in faults if fault[0] <= n_above and fault[1] == "MISSING COLUMNS"]
     if len(faults) > len(above):
         raise _fault(database.title, file, width, n_above + 1, *faults[len(above)][:3])
-    error = ValueError(
+    ragged = ValueError(
         f"Line {n_above + 1} of {database.title} has {width} fields, which is more than the lines "
         f"above it have. {_CURE}"
     )
     if sum(reject[3] for reject in rejects) >= _MOST_REJECTS:  # later ones were not kept
-        raise error if above else ValueError(f"{database.title} has too many lines of only spaces.")
-    return Lines(width, [text.strip() for _, _, text, _ in above], error if above else None)
+        raise (
+            ragged if above else ValueError(f"{database.title} has too many lines of only spaces.")
+        )
+    return Lines(width, [text.strip() for _, _, text, _ in above], ragged if above else None)
 
 
 def _sniff(database: Database, file: File, options: dict[str, object]) -> tuple[str, int, int]:
