@@ -152,7 +152,7 @@ def test_predict_one_agrees_with_predict(model, n_classes):
         ([1, 2], "Column 'kind' held text"),
         ([2**53 + 1, "a"], "float64 cannot hold"),
         ([10**400, "a"], "float64 cannot hold"),
-        ({"size": 1}, "no column 'kind'"),
+        ({"size": 1}, "needs the column 'kind', but the row has no"),
         (np.array([1, 2], "M8[ns]"), "held numbers .*datetime64"),
         ("1a", "A row is a list"),
     ],

@@ -25,7 +25,7 @@ ROWS = [
             f"2024-01-{i + 5:02}",
             label,
         ]
-        for i, label in enumerate("abbabaababbbaabaabab")
+        for i, label in enumerate("abaaaabaaabbbbabbbab")
     ),
 ]
 
@@ -63,7 +63,9 @@ def write(tmp_path):
 @pytest.fixture(scope="module")
 def clean():
     frame = pd.DataFrame(ROWS[1:], columns=ROWS[0]).astype({"amount": float, "day": "M8[s]"})
-    return gputree.fit(frame, "label")
+    model = gputree.fit(frame, "label")
+    assert model.feature_importances_.all()
+    return model
 
 
 @pytest.fixture
@@ -92,10 +94,16 @@ SAME = {
     "padded": (as_text([[f" {cell}\u00a0" for cell in row] for row in ROWS]), {}),
     "empty rows": ("\n" + CLEAN.replace("a\n", "a\n\n").replace("b\n", "b\n  \n") + ",,,\n", {}),
     "trailing separator": (as_text(end=",\n"), {}),
+    "mixed line ends": (CLEAN.replace("\n", "\r\n", 5), {}),
+    "quoted, with semicolons": (as_text([[f'"{cell}"' for cell in row] for row in ROWS], ";"), {}),
+    "quoted, after a mark": ("\ufeff" + CLEAN.replace("amount", '"amount"'), {}),
+    "Excel's Unicode text": (
+        as_text(separator="\t", end="\r\n").encode("utf-16"),
+        {"encoding": "utf-16"},
+    ),
     "no last line end": (CLEAN[:-1], {}),
     "decomposed accents": (CLEAN.replace("ö", "o\u0308", 2), {}),
-    "latin-1": (CLEAN.encode("latin-1"), {"encoding": "latin-1"}),
-    "utf-16": (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+    "cp1252": (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
     "skipped lines": ("a,b,c,d,e\n1,2,3,4\n" + CLEAN, {"skip": 2}),
     "decimal commas": (marked(","), {"decimal": ","}),
     "thousands commas": (marked(".", ","), {"thousands": ","}),
@@ -189,6 +197,7 @@ def test_markers_among_numbers_are_missing(column, marker):
 
 def test_markers_of_the_users_own_are_remembered(column):
     assert_array_equal(column(["1", "-999", "x"], missing=[-999, "x"])[1], [1, np.nan, np.nan])
+    assert_array_equal(column(["1", "-999.0"], missing=-999)[1], [1, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -223,6 +232,8 @@ def test_types_follow_from_every_value(column):
         (["1970-01-01T02:00:01+02:00", "1970/1/2", "?"], "dates", [1e6, 86_400e6, np.nan]),
         (["1970-01-01 00:00:00.000000500", "1970-01-01 00:00:00"], "dates", [0.5, 0]),
         (["1/1/1970 1:00 PM", "2/2/1970 0:00"], "dates", [13 * 3600e6, 32 * 86_400e6]),
+        (["1970-01-01 01:00:00 PM", "1970-01-01 01:00:00 +01:00"], "dates", [13 * 3600e6, 0]),
+        (["2:00 PM", "1 days"], "durations", [14 * 3600e6, 86_400e6]),
         (["8:30", "1 days 00:00:01.5", "-1 days +23:00:00"], "durations", [306e8, 864015e5, -36e8]),
     ],
 )
@@ -253,6 +264,11 @@ PLENTY = [str(i) for i in range(20)]
         (["9007199254740993", "1"], r"float64 cannot hold.*text=\['x'\]"),
         (["01/02/2024", "03/04/2024"], r"day or the month comes first.*date_format='%d/%m/%Y'"),
         (["13/02/2024", "02/13/2024"], "'02/13/2024' in row 1.*date_format="),
+        (["01JAN2024", "02JAN2024"], "'01JAN2024' in row 0.*date_format="),
+        (["2024-01-01 12:00:00 BST"], "date_format="),
+        (["1\u2019234.50", "7"], "looks like a number"),
+        ([f"CHF {cell}.50" for cell in PLENTY], "'CHF 0.50' in row 0"),
+        ([*(f"{cell}.5" for cell in PLENTY), "00", *"abcde"], "'a' in row 21"),
         (["01/02/03", "04/05/06"], "'01/02/03' in row 0.*date_format="),
         (["2024-01-01", "2024-01-02", "2024-02-30"], "'2024-02-30' in row 2"),
         (["2024-01-01", "2024-01-02", "soon"], "'soon' in row 2"),
@@ -290,11 +306,10 @@ def test_doubtful_categories_are_reported(column, cells, message):
         (CLEAN.replace("\n", "\n1,2\n", 1), "Line 2 .* fewer fields"),
         (CLEAN + as_text(ROWS[1:]) * 200 + "1,2,3,4,5\n", "Line 4022 .* more fields"),
         (CLEAN.replace("\n", "\n1,2,3,4,5\n", 1), "Line 2 .* more fields"),
-        (CLEAN.encode("latin-1"), r"Line 4 .* not utf-8.*encoding='latin-1'"),
-        (CLEAN.encode("utf-16"), r"Line 1 .* not utf-8.*encoding='utf-16'"),
+        (CLEAN.encode("latin-1"), r"Line 4 .* not utf-8.*encoding='cp1252'"),
+        (CLEAN.encode("utf-16"), r"Line 1 .* not utf-8.*'utf-16'"),
         (CLEAN + '1,"open,2024-01-01,a\n', "Line 22 .* quote"),
         (CLEAN.replace(",O'Hare", ',"O', 1), "Line 2 .* quote"),
-        (CLEAN + as_text(ROWS[1:], end="\r\n"), "do not all end alike"),
         (CLEAN + "1,a,2024-01-01,\n", "row 20,.*drop_missing_target=True"),
         (CLEAN + CLEAN, "'amount' in row 20"),
         (CLEAN.replace("town", "amount"), "more than one column named 'amount'"),
@@ -328,7 +343,7 @@ def test_a_path_that_is_no_table_is_named(write, tmp_path):
         {"separator": ""},
         {"decimal": "'"},
         {"thousands": "_"},
-        {"encoding": "cp1252"},
+        {"encoding": "ansi?"},
         {"header": 0},
         {"skip": -1},
         {"date_format": "dd/mm"},
@@ -354,6 +369,72 @@ def test_a_prediction_file_is_read_with_the_models_types(write):
     assert model.predict(write("x,day,code\n,,A1\n", "empty.csv")).tolist() == ["a"]
     with pytest.raises(ValueError, match=r"Column 'x' .* 'high' in row 0, which is no number"):
         model.predict(write("x,day,code\nhigh,,7\n", "bad.csv"))
+
+
+def test_an_order_of_day_and_month_is_never_overridden(write):
+    model = gputree.fit(write("day,y\n13/01/2024,a\n14/06/2024,b\n"), "y")
+    other = write("day,time,y\n01/02/2024,01/02/2024 08:00,a\n01/13/2024,,b\n", "other.csv")
+
+    with pytest.raises(ValueError, match="'01/13/2024' in row 1"):
+        model.predict(other)
+    with pytest.raises(ValueError, match="'01/13/2024' in row 1"):
+        gputree.fit(File(other, date_format="%d/%m/%Y"), "y")
+    with pytest.raises(ValueError, match="'13/01/24' in row 0"):
+        gputree.fit(File(write("day,y\n13/01/24,a\n"), date_format="%d/%m/%Y"), "y")
+    assert gputree.fit(File(other, date_format="%m/%d/%Y"), "y").n_features_in_ == 2
+
+
+def test_a_row_without_values_gets_a_prediction(write):
+    model = gputree.fit({"a": [1, 2, 2], "b": [1, 2, 2]}, [0, 1, 1])
+
+    with pytest.warns(FileWarning, match="1 of the rows hold no value"):
+        assert model.predict(write("a,b\n1,1\n,\n1,1\n")).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("a;b;y\n1,5;2,5;3,5\n2,5;2,5;4,5\n", {"decimal": ","}),
+        ('a,"b\n(kg)",y\r\n1,2,3.5\r\n2,2,4.5\r\n', {}),
+        ('\ufeff"a, x",b,y\n1,2,3.5\n2,2,4.5\n', {}),
+        ("a,b,y,\n1,2,3.5,\n2,2,4.5,\n", {}),
+    ],
+)
+def test_the_header_settles_the_columns(write, content, options):
+    file = File(write(content), **options)
+
+    assert gputree.fit(file, -1).predict(file).tolist() == [3.5, 4.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "target", "message"),
+    [
+        ("A/5,22,7.5,0\n" + "".join(f"{i},3,4.5,1\n" for i in range(5)), -1, "read as data"),
+        ("Exported,today,\nx,z,y\n1,2,a\n", "y", "skipped as a title"),
+        ("x,y\n1,yes\n2,NA\n", "y", "the target's 'NA' is read as a class"),
+        ("x,y\n001.1,a\n250.8,b\n", "y", "'001.1' in row 0, which is read as a number"),
+        ('x\ty\n"open\ta\nshut"\tb\n', "y", "seems to hold whole rows"),
+    ],
+)
+def test_what_may_be_misread_is_reported(write, content, target, message):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        gputree.fit(write(content), target)
+
+    assert message in str(caught[0].message)
+
+
+def test_a_wide_file_gives_its_frames_model(tmp_path):
+    codes = np.random.default_rng(0).integers(0, 30, (8, 200))
+    frame = pd.DataFrame(codes).add_prefix("c")
+    frame = frame.assign(**{name: name + frame[name].astype(str) for name in frame.columns[::2]})
+    frame = frame.mask(codes == 0)
+    frame.to_csv(path := tmp_path / "wide.csv", index=False)
+
+    model = gputree.fit(path, codes[:, 7] % 2, model="forest", random_state=0)
+
+    assert model._schema.meanings == gputree.fit(frame, codes[:, 7] % 2)._schema.meanings
+    assert_array_equal(model.predict_proba(path), model.predict_proba(frame))
 
 
 def test_labels_come_back_as_written(write):
@@ -383,7 +464,7 @@ def test_a_frames_file_gives_the_frames_model(tmp_path, name):
     model = gputree.fit(path, "label")
 
     assert_same_bits(model, expected)
-    assert str(model) == str(expected)
+    assert str(model) == str(gputree.fit(path, -1)) == str(expected)
     assert_array_equal(expected.predict(path), model.predict(frame))
 
 
@@ -396,6 +477,7 @@ def test_parquets_own_types_are_kept(tmp_path):
         "big": pa.array([0, 2**63], pa.uint64()),
         "empty": pa.array([None, None], pa.string()),
         "list": [[1], [2]],
+        "Text": ["b", "a"],
         "long": [Decimal(10**20), Decimal(10**20 + 1)],
     }
     parquet.write_table(pa.table(columns), path := tmp_path / "table.parquet")
@@ -403,7 +485,7 @@ def test_parquets_own_types_are_kept(tmp_path):
     def fit(name):
         return gputree.fit(path, [0, 1], ignore=columns.keys() - {name})
 
-    for name in "text", "price", "time", "tick", "big", "empty":
+    for name in "text", "Text", "price", "time", "tick", "big", "empty":
         assert str(fit(name)) == str(gputree.fit({name: columns[name]}, [0, 1]))
     with pytest.raises(TypeError, match="Column 'list' has the type"):
         fit("list")

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 from importlib import import_module
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,7 @@ FORMS = {
     "objects": as_objects,
     "polars": as_polars,
     "Arrow": pa.Table.from_pandas,
+    "Arrow batch": pa.RecordBatch.from_pandas,
     "Arrow in chunks": in_chunks,
     "dict of series": lambda frame: dict(frame.items()),
     "dict of lists": lambda frame: {
@@ -177,6 +179,8 @@ def test_ordered_numbers_and_intervals_keep_their_order():
 
     assert by_rank.predict({"x": [1.0, 2.0, 3.0]}).tolist() == [0, 1, 0]
     assert [by_rank.predict_one([value]) for value in (1, 2, 3)] == [0, 1, 0]
+    assert "x ranks after 1: 1" in str(by_rank)
+    assert by_band.predict_one([bands[2]]) == 1
     assert "x > (2, 10]: 1" in str(by_band)
     assert by_band.predict({"x": pd.cut([12, 3], [0, 2, 10, 20])}).tolist() == [1, 0]
 
@@ -208,6 +212,21 @@ def test_a_categorical_of_numbers_splits_into_subsets():
         (pa.array([Decimal("0.10"), Decimal("0.30")]), "x > 0.2:"),
         (pa.array([Decimal("0.1"), Decimal("0.3")], pa.decimal128(38, 9)), "x > 0.2:"),
         (pd.period_range("2024-01", periods=2, freq="M"), "x > 2024-01-16:"),
+        (["a", "a, b"], "in {'a, b'}"),
+        (pa.array([1, 3], pa.time64("ns")), "x > 0.000000002 s:"),
+        (
+            [dt.time(12, tzinfo=dt.timezone(dt.timedelta(hours=2))), dt.time(12, tzinfo=dt.UTC)],
+            "11 h",
+        ),
+        (
+            [
+                dt.datetime(2024, 11, 3, 1, fold=f, tzinfo=ZoneInfo("America/New_York"))
+                for f in (0, 1)
+            ],
+            "05:30 UTC",
+        ),
+        (pd.Series([pd.Timestamp.min, pd.Timestamp.max]), "x > 1970-01-01"),
+        ([pd.Timestamp("2020").as_unit("ns"), dt.date(9999, 1, 1)], "x > 6009-07-0"),
         (pd.arrays.SparseArray([0.0, 1.0]), "x > 0.5:"),
         (pa.array(["a", "b"], pa.string_view()), "in {b}"),
     ],
@@ -241,6 +260,33 @@ def test_nanoseconds_are_separated_or_refused():
     assert gputree.fit({"t": ticks.view("M8[ns]")}, [0, 1, 0, 1]).get_n_leaves() == 4
     with pytest.raises(ValueError, match=r"Column 't' holds 2023-11-14T.* float64 cannot hold"):
         gputree.fit({"t": np.append(ticks, 0).view("M8[ns]")}, [0, 1, 0, 1, 0])
+
+
+def test_arrows_chunks_may_have_any_levels():
+    parts = [pa.array(pd.Categorical([f"{c}{i}" for i in range(100)])) for c in "ab"]
+    with_null = pa.DictionaryArray.from_arrays(pa.array([0, 1], "int8"), ["a", None])
+
+    for chunks in parts, [with_null, with_null[:1]], [with_null]:
+        column = pa.chunked_array(chunks)
+        y = [str(level) < "b" and level is not None for level in column.to_pylist()]
+
+        assert_same_bits(*(gputree.fit({"x": x}, y) for x in (column, column.to_pylist())))
+
+
+def test_levels_of_mixed_types_are_their_text():
+    frame = pd.DataFrame({"x": pd.Categorical([1, 2, "1", "x"]), "y": pd.cut([0, 9, 0, 9], 2)})
+
+    model = gputree.fit(frame, "y")
+
+    assert model.score(frame, "y") == model.score(frame[:2], "y") == 1
+
+
+def test_a_dropped_row_needs_no_weight_and_one_number_is_no_column():
+    frame = pd.DataFrame({"a": [1, 2, 3], "w": pd.array([1, None, 2]), "y": [1, None, 0]})
+    options = {"drop_missing_target": True, "verbose": False}
+
+    assert gputree.fit(frame, "y", sample_weight="w", **options).n_features_in_ == 1
+    assert gputree.fit(frame, "y", sample_weight=1, **options).n_features_in_ == 2
 
 
 def test_integer_names_are_names():
@@ -372,6 +418,7 @@ def test_a_table_that_does_not_match_is_named(given, message):
         (np.eye(2), {}, "X has no column names"),
         ({"a": ["x", 2.5], "y": [0, 1]}, {}, "'a' mixes text and numbers: .* row 1 holds 2.5"),
         ({"a": pa.array([[1], [2]]), "y": [0, 1]}, {}, "'a' has the type List"),
+        ({"a": [dt.timedelta(213503982)], "y": [0]}, {}, "'a' holds 213503982 days"),
         ({"a": np.array([1, 2], "m8[M]"), "y": [0, 1]}, {}, "months or years"),
         ({"a": np.array([1, 10**15], "M8[D]"), "y": [0, 1]}, {}, "row 1; the limit is"),
     ],

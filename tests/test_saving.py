@@ -105,7 +105,7 @@ def test_a_chain_of_5000_levels_comes_back(reopened):
         np.array([0, 1], np.float32),
         np.array(["é\n", "\U0001f333"]),
         np.array([b"a", b"b"]),
-        np.array(["\ud800", "</script>"], object),
+        np.array(["\ud83d\ude00", "\U0001f600"], object),
         np.array([1, 10**30], object),
     ],
     ids=ascii,
@@ -257,6 +257,7 @@ def test_a_bad_file_names_the_cause(path, change, message):
         ("levels", 1e9, "categories out of"),
         ("tally_counts", 3, "wrong number of tallies"),
         ("tally_labels", 3, "tally_labels out of range"),
+        ("tally_weights", 0, "a leaf of no weight"),
         ("tally_weights", np.nan, "tally_weights out of range"),
     ],
 )

@@ -20,7 +20,7 @@ def sparse_table(n_rows):
 
 def with_long_indices(X):
     matrix = sparse.csr_array(X)
-    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    matrix.indices = matrix.indices.astype(np.int64)  # and not its other index
     return matrix
 
 

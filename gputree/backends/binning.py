@@ -74,8 +74,17 @@ class _Planner:
         self._strays: dict[int, Floats] = {}
         self.binnings: Records = np.zeros(problem.features.n_columns, BINNING)
         self.binnings["is_categorical"] = problem.schema.is_categorical
+        # Where all rows count, the schema lists a column's levels, so it needs no sample.
+        self._is_known = np.zeros(len(self.binnings), bool)
+        for column, meaning in problem.schema.meanings.items():
+            is_whole = self._n_active == problem.features.n_rows
+            if is_whole and meaning.levels and problem.schema.is_categorical[column]:
+                self._edges[column] = np.arange(float(len(meaning.levels)))
+                self.binnings["n_bins"][column] = len(meaning.levels)
+                self.binnings["is_discrete"][column] = self._is_known[column] = True
 
     def choose(self, columns: NDArray[np.int32]) -> None:
+        columns = columns[~self._is_known[columns]]
         per_thread = -(-len(columns) // self._threads.count)
         pieces = spans(0, len(columns), min(_SAMPLE_CHUNK // len(self._rows), per_thread))
         self._threads.map(self._choose_some, [columns[start:stop] for start, stop in pieces])
@@ -108,7 +117,7 @@ class _Planner:
         widths = column_cells(n_bins)
         table_sizes = np.minimum(_TABLE_CELLS_PER_BIN * n_bins, self._n_active // 4) + 1
         may_stray = (binnings["is_discrete"] != 0) & (len(self._rows) < self._n_active)
-        n_strays = (4 * n_bins + _STRAY_SLOTS) * may_stray
+        n_strays = (4 * n_bins + _STRAY_SLOTS) * (may_stray & ~self._is_known)
         binnings["table_size"], binnings["n_strays"] = table_sizes, n_strays
         for name, sizes in (
             ("offset", widths),

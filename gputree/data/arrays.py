@@ -16,6 +16,7 @@ from gputree.data.notices import warn
 
 Array = Any
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
+NOT_A_TIME = -(2**63)  # the integer that NumPy takes for NaT
 
 
 def is_on_device(array: Any) -> bool:

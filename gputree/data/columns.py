@@ -82,6 +82,16 @@ class Coded:
         is_used[self.codes] = True
         return self.keeping(is_used[:-1])
 
+    def relabelled(self, levels: list[Any]) -> "Coded":
+        """With these in place of its levels. Those that are equal become one, and None missing."""
+        places = dict.fromkeys(levels, -1)
+        distinct = [level for level in places if level is not None]
+        if len(distinct) == len(levels):
+            return replace(self, levels=levels)
+        places.update(zip(distinct, range(len(distinct)), strict=True))
+        codes = self.spread(list(map(places.__getitem__, levels)), -1, np.int32)
+        return replace(self, levels=distinct, codes=codes)
+
     def first_row(self, level: int) -> int:
         """The first row that has a level."""
         return int(np.argmax(self.codes == level))
@@ -135,4 +145,6 @@ def compressed(matrix: Any, by_column: bool = False) -> Any:
     if not (found.has_canonical_format and all(array.flags.c_contiguous for array in arrays)):
         found = found.copy()
         found.sum_duplicates()
+    if found.indices.dtype != found.indptr.dtype:  # kernels take one size for both
+        found.indices, found.indptr = found.indices.astype(np.int64), found.indptr.astype(np.int64)
     return found

@@ -30,7 +30,9 @@ class Examples(NamedTuple):
             raise ValueError("y is missing in every row.")
         weights = self.weights
         if np.ndim(weights):
-            weights = to_host(as_vector(weights, "sample_weight", self.table.n_rows))[rows]
+            weights = to_host(
+                as_vector(weights, "sample_weight", self.table.n_rows, keeps_mask=True)
+            )[rows]
         return Examples(self.table.with_rows(rows), self.y.take(rows), weights)
 
 
@@ -46,13 +48,16 @@ def read_examples(
 ) -> Examples:
     """For rows that a fitted model is to read, give its `schema`, and the target `expected`."""
     ignore = list(ignore) if isinstance(ignore, Iterable) and not is_key(ignore) else [ignore]
-    table = open_table(X, n_jobs, [y, weights, *ignore], schema)
+    table = open_table(X, n_jobs, schema, [y, weights, *ignore], has_target=is_key(y))
     left_out = [table.find(key, "ignore") for key in ignore if key is not None]
     if is_key(y):
         left_out.append(table.find(y, y_name))
         y = table.read_target(left_out[-1], expected)
-    # Beside an array, one number is every row's weight, as in scikit-learn.
-    if isinstance(weights, str) or (is_key(weights) and not isinstance(table, Matrix)):
+    # Unless columns are known by number, one number is every row's weight, as in scikit-learn.
+    is_numbered = (
+        not isinstance(table, Matrix) and is_key(weights) and weights in (table.names or [weights])
+    )
+    if isinstance(weights, str) or is_numbered:
         left_out.append(table.find(weights, "sample_weight"))
         weights = _as_array(next(table.read(left_out[-1:])))
     table = table.without(left_out) if left_out else table

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gputree.data.arrays import EXACT_INTEGERS, first_true, is_on_device, to_host
 from gputree.data.columns import Block, Coded, Column, Times, block_of, is_absent, width_of
-from gputree.data.objects import inexact, settled
+from gputree.data.objects import as_known_text, inexact, settled
 from gputree.data.schema import (
     BOOLEANS,
     DATES,
@@ -107,6 +107,8 @@ def _read(
     number = 0
     for column in table.read(places, expected):
         if isinstance(column, Coded):
+            if expected and (meaning := expected.get(places[number], PLAIN)).kind == TEXT:
+                column = as_known_text(column, meaning.codes)
             column = settled(column, table.label(places[number]))
         yield number, column
         number += width_of(column)

@@ -10,25 +10,27 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from gputree.data.arrays import as_array, is_on_device, to_host
+from gputree.data.arrays import NOT_A_TIME, as_array, is_on_device, to_host
 from gputree.data.columns import Block, Coded, Column, Times
 from gputree.data.cores import usable_cores
-from gputree.data.objects import coded_objects, column_of
+from gputree.data.objects import column_of
 from gputree.data.tables import Meanings, Table, as_name, runs_of
 
 _COPIED_ROWS = 4096  # so short a column is quicker to copy with its neighbours than to describe
 _THREADED_ROWS = 50_000
-_FLOAT_DIGITS = 15
 _PLAIN_TYPE = re.compile(r"(?i)double|float(32|64)?|u?int(8|16|32|64)")  # to polars or Arrow
 
 
 def is_frame(given: Any) -> bool:
     """Whether this is a frame that narwhals knows, lazy or not."""
-    if dependencies.is_pandas_dataframe(given):  # narwhals would refuse repeated names
-        return True
-    return dependencies.is_pyarrow_table(given) or isinstance(
-        nw.from_native(given, pass_through=True), nw.DataFrame | nw.LazyFrame
-    )
+    if dependencies.is_pandas_dataframe(given) or _is_arrow(given):
+        return True  # narwhals would refuse repeated names
+    return isinstance(nw.from_native(given, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def _is_arrow(given: Any) -> bool:
+    arrow = dependencies.get_pyarrow()
+    return arrow is not None and isinstance(given, arrow.Table | arrow.RecordBatch)
 
 
 def is_series(given: Any) -> bool:
@@ -44,7 +46,8 @@ class Frame(Table):
         self._is_pandas = dependencies.is_pandas_dataframe(given)
         if self._is_pandas:
             names, self._types = given.columns.tolist(), given.dtypes.tolist()
-        elif dependencies.is_pyarrow_table(given):
+        elif _is_arrow(given):
+            given = dependencies.get_pyarrow().table(given)
             names, self._types, self._columns = (
                 given.column_names,
                 given.schema.types,
@@ -66,7 +69,7 @@ class Frame(Table):
             for _, group in groupby(range(run.start, run.stop), self._types.__getitem__):
                 alike = list(group)
                 yield from self._numbers(alike) or (
-                    texts.pop(p, None) or read_vector(self._series(p), self.label(p)) for p in alike
+                    texts.get(p) or read_vector(self._series(p), self.label(p)) for p in alike
                 )
 
     def _read_texts(self, places: Sequence[int]) -> dict[int, Column]:
@@ -149,23 +152,28 @@ def _chunked(given: Any) -> Any:
 
 
 def _read_series(series: Any, label: str) -> Column:
-    native = series.to_native()
+    native, pandas = series.to_native(), dependencies.get_pandas()
     if series.implementation.is_pandas():
         if isinstance(native.dtype, np.dtype) and native.dtype != object:
             return column_of(native.to_numpy(), label)
-        if isinstance(native.dtype, dependencies.get_pandas().PeriodDtype):
+        if isinstance(native.dtype, pandas.PeriodDtype):
             return Times(native.dt.to_timestamp().to_numpy())
-        if hasattr(native.dtype, "pyarrow_dtype"):
+        if isinstance(native.array, pandas.arrays.ArrowExtensionArray):
             return read_vector(native.array.__arrow_array__(), label)
     kind = series.dtype
     if kind in (nw.String, nw.Categorical, nw.Enum):
         return _coded(series, label)
     if kind == nw.Datetime and kind.time_zone:
         return Times(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), True)
-    if kind == nw.Decimal and kind.precision <= _FLOAT_DIGITS:  # by text, which rounds correctly
-        series = series.cast(nw.String).cast(nw.Float64)
-    elif kind == nw.Decimal or kind in (nw.Int128, nw.UInt128):
-        return column_of(np.array(series.to_list(), object), label)
+    if kind == nw.Time:
+        native = native.cast("time64[ns]") if series.implementation.is_pyarrow() else native
+        ticks = nw.from_native(native, series_only=True).cast(nw.Int64).fill_null(NOT_A_TIME)
+        return Times(ticks.to_numpy().view("m8[ns]"))
+    if kind in (nw.Decimal, nw.Int128, nw.UInt128):
+        rounded = series.cast(nw.String).cast(nw.Float64)  # by text, which rounds correctly
+        if kind != nw.Decimal or rounded.n_unique() < series.n_unique():
+            return column_of(np.array(series.to_list(), object), label)  # which names the value
+        series = rounded
     elif kind.is_nested():
         raise TypeError(f"{label} has the type {kind}, which no tree can split. ignore= drops it.")
     elif (kind.is_integer() or kind == nw.Boolean) and series.null_count():
@@ -187,10 +195,10 @@ def _coded(series: Any, label: str) -> Column:
     elif series.implementation.is_pandas() and native.dtype != object:
         codes, levels = native.array.factorize()
     elif series.implementation.is_pyarrow():
-        whole = native.dictionary_encode().unify_dictionaries()
-        levels = whole.chunk(0).dictionary
+        whole = _one_dictionary(native) if is_declared else native.dictionary_encode()
+        levels = whole.chunks[-1].dictionary
         indices = [chunk.indices.cast("int32").fill_null(-1).to_numpy() for chunk in whole.chunks]
-        codes = np.concatenate(indices) if len(indices) > 1 else indices[0]
+        codes = np.concatenate(indices, dtype=np.intp)
     elif series.implementation.is_polars():
         polars = dependencies.get_polars()
         if series.dtype != nw.Enum:
@@ -202,7 +210,13 @@ def _coded(series: Any, label: str) -> Column:
     listed = levels.to_list() if hasattr(levels, "to_list") else levels.tolist()
     column = Coded(listed, codes, is_declared, is_ordered)
     if is_declared and series.implementation.is_pyarrow():  # which may list a level twice, or null
-        distinct = coded_objects(listed, label)
-        codes = column.spread(distinct.codes, -1, np.int32)
-        column = Coded(distinct.levels, codes, is_declared, is_ordered)
+        column = column.relabelled(listed)
     return column.without_unused() if is_declared else column
+
+
+def _one_dictionary(chunks: Any) -> Any:
+    """Arrow's categoricals, whose chunks may each have levels of their own."""
+    arrow, kind = dependencies.get_pyarrow(), chunks.type
+    if chunks.num_chunks > 1 and any(chunk.dictionary.null_count for chunk in chunks.chunks):
+        return chunks.cast(kind.value_type).dictionary_encode()  # it cannot unify those
+    return chunks.cast(arrow.dictionary("int32", kind.value_type)).unify_dictionaries()

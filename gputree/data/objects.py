@@ -1,17 +1,19 @@
 """Columns of Python objects: text, or numbers and dates of any type."""
 
 import datetime as dt
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import EXACT_INTEGERS, Array, is_missing, is_number
+from gputree.data.arrays import EXACT_INTEGERS, NOT_A_TIME, Array, is_missing, is_number
 from gputree.data.columns import Block, Coded, Column, Times, block_of
 
+_EPOCH = dt.datetime(1970, 1, 1)
 _DATES = dt.date | np.datetime64
 _DURATIONS = dt.timedelta | dt.time | np.timedelta64
 
@@ -30,8 +32,11 @@ def column_of(vector: Array, label: str) -> Column:
     if kind not in "OUST":
         raise ValueError(f"{label} has the type {vector.dtype}, which no tree can split.")
     items = vector.tolist()  # with None for what is masked
-    if kind == "O" and set(map(type, items)) <= {float, type(None)}:
+    kinds = set(map(type, items)) if kind == "O" else {str}
+    if kinds <= {float, type(None)}:
         return block_of(np.array(items, float))
+    if any(issubclass(kind, dt.datetime) for kind in kinds):  # an hour that clocks repeat is equal
+        items = [item.astimezone(dt.UTC) if _is_repeated(item) else item for item in items]
     return replace(coded_objects(items, label), label_type=vector.dtype)
 
 
@@ -63,10 +68,21 @@ def settled(column: Coded, label: str) -> Column:
         return block_of(column.spread(numbers, np.nan, float))
     for family in _DATES, _DURATIONS:
         if all(issubclass(kind, family) for kind in kinds):
-            return _times(column)
+            return _times(column, label)
     if column.is_declared:  # intervals, say
-        return replace(column, levels=list(map(str, levels)))
+        return column.relabelled(list(map(str, levels)))
     raise _mixture(column, label)
+
+
+def as_known_text(column: Coded, known: Container[str]) -> Coded:
+    """With other levels as text, where `settled` may have made text of their like in training."""
+    others = [level for level in column.levels if not isinstance(level, str)]
+    are_known = (not _family(x) or (column.is_declared and str(x) in known) for x in others)
+    return (
+        column.relabelled([x if isinstance(x, str) else str(x) for x in column.levels])
+        if others and all(are_known)
+        else column
+    )
 
 
 def inexact(label: str, row: int, value: Any) -> ValueError:
@@ -84,6 +100,10 @@ def neither(label: str, row: int, item: Any) -> TypeError:
         f"{label} holds {item!r} in row {row}, but each argument must be a string or a number, "
         "or else a date or a duration."
     )
+
+
+def _is_repeated(item: Any) -> bool:
+    return getattr(item, "fold", 0) == 1 and item.tzinfo is not None
 
 
 def _is_hashable(item: Any) -> bool:
@@ -106,20 +126,34 @@ def _exact_numbers(column: Coded, label: str) -> NDArray[np.float64]:
     return numbers
 
 
-def _times(column: Coded) -> Times:
-    found = np.array(list(map(_as_numpy_time, column.levels)))
-    is_zoned = any(getattr(level, "tzinfo", None) for level in column.levels)
-    return Times(column.spread(found, "NaT", found.dtype), is_zoned)
+def _times(column: Coded, label: str) -> Times:
+    """By Python's integers, as NumPy's casts between units wrap around in silence."""
+    nanoseconds = list(map(_nanoseconds, column.levels))
+    unit, size = ("ns", 1) if any(count % 1000 for count in nanoseconds) else ("us", 1000)
+    for level, count in enumerate(nanoseconds):
+        if abs(count // size) >= 2**63:
+            raise inexact(label, column.first_row(level), column.levels[level])
+    ticks = column.spread([count // size for count in nanoseconds], NOT_A_TIME, np.int64)
+    is_date = isinstance(column.levels[0], _DATES)
+    is_zoned = is_date and any(getattr(level, "tzinfo", None) for level in column.levels)
+    return Times(ticks.view(f"{'M' if is_date else 'm'}8[{unit}]"), is_zoned)
 
 
-def _as_numpy_time(item: Any) -> Any:
-    if hasattr(item, "asm8"):  # pandas' own, which may have nanoseconds
-        return item.asm8
+def _nanoseconds(item: Any) -> int:
+    """Since 1970, or since midnight."""
+    item = getattr(item, "asm8", item)  # pandas' own
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        if np.datetime_data(item.dtype)[0] in ("Y", "M"):
+            item = item.astype(f"{item.dtype.char}8[D]")
+        tick = np.ones((), item.dtype.str.replace("M", "m")) / np.timedelta64(1, "ns")
+        return round(int(item.astype(np.int64)) * Fraction(tick))
     if isinstance(item, dt.time):
-        item = dt.datetime.combine(dt.date.min, item, None) - dt.datetime.min
-    if isinstance(item, dt.datetime) and (offset := item.utcoffset()) is not None:
-        return np.datetime64(item.replace(tzinfo=None)) - np.timedelta64(offset)
-    return np.datetime64(item) if isinstance(item, _DATES) else np.timedelta64(item)
+        item = dt.datetime.combine(_EPOCH, item)
+    if isinstance(item, dt.datetime):
+        item = item.replace(tzinfo=None) - _EPOCH - (item.utcoffset() or dt.timedelta())
+    elif isinstance(item, dt.date):
+        item = item - _EPOCH.date()
+    return item // dt.timedelta(microseconds=1) * 1000
 
 
 def _family(item: Any) -> str | None:

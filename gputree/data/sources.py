@@ -18,7 +18,7 @@ from gputree.data.notices import warn
 from gputree.data.schema import Name, Schema, Spelling
 from gputree.data.tables import Table
 
-_UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".json", ".feather", ".pkl"}
+_UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".zst", ".json", ".feather", ".pkl"}
 
 
 def is_key(given: Any) -> bool:
@@ -27,9 +27,13 @@ def is_key(given: Any) -> bool:
 
 
 def open_table(
-    X: Any, n_jobs: int | None, known: Collection[Any] = (), schema: Schema | None = None
+    X: Any,
+    n_jobs: int | None,
+    schema: Schema | None = None,
+    keys: Collection[Any] = (),
+    has_target: bool = False,
 ) -> Table:
-    """A text file finds its header by the `known` keys and by the model's `schema`."""
+    """A text file is read in the light of a model's `schema`, and of the `keys` to be looked up."""
     if isinstance(X, Table):
         return X
     if isinstance(X, np.ndarray) and X.dtype.names:
@@ -37,30 +41,36 @@ def open_table(
     if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X) or is_on_device(X):
         return Matrix(X)
     if isinstance(X, str | os.PathLike | File):
-        keys = *known, *((schema and schema.names) or ())
-        names = [key for key in keys if isinstance(key, str)]
-        spelling = schema.spelling if schema else Spelling()
-        return _open_file(X if isinstance(X, File) else File(X), n_jobs, names, spelling)
+        file = X if isinstance(X, File) else File(X)
+        return _open_file(file, n_jobs, schema, keys, has_target)
     if isinstance(X, Mapping):
         return Columns(X)
     return Frame(X, n_jobs) if is_frame(X) else Matrix(X)
 
 
-def _open_file(file: File, n_jobs: int | None, known: list[str], spelling: Spelling) -> Table:
+def _open_file(
+    file: File, n_jobs: int | None, schema: Schema | None, keys: Collection[Any], has_target: bool
+) -> Table:
     from gputree.data.files.database import Database
     from gputree.data.files.delimited import Delimited
+    from gputree.data.files.header import Hints
     from gputree.data.files.parquet import Parquet
 
     path = Path(file.path).expanduser()
     suffix = path.suffix.lower()
     if suffix in _UNREAD_SUFFIXES:
         raise ValueError(
-            f"{str(path)!r} is a {suffix} file, but gputree reads CSV and TSV (also as .gz or "
-            ".zst) and Parquet. Save it as one of those, or pass a data frame."
+            f"{str(path)!r} is a {suffix} file, but gputree reads CSV and TSV (also as .gz, "
+            ".bz2 or .xz) and Parquet. Save it as one of those, or pass a data frame."
         )
     database = Database(path, usable_cores(n_jobs))
     if suffix not in (".parquet", ".parq", ".pq"):
-        return Delimited(database, file, known, spelling)
+        names = [k for k in (*keys, *((schema and schema.names) or ())) if isinstance(k, str)]
+        spelling, is_numbered = (
+            schema.spelling if schema else Spelling(),
+            bool(schema and not names),
+        )
+        return Delimited(database, file, Hints(names, spelling, is_numbered, has_target))
     if file != File(file.path):
         raise ValueError("A Parquet file has its own names and types, so it takes no options.")
     return Parquet(database)
@@ -72,7 +82,7 @@ def model_places(table: Table, schema: Schema, model_name: str) -> Sequence[int]
     is_numbered = own is not None and all(name == place for place, name in enumerate(own))
     has_text = names is not None and any(isinstance(name, str) for name in names)
     if names is not None and own is not None and not (is_numbered and has_text):
-        return _places_by_name(table, names)
+        return places_by_name(table, names)
     if len(table.feature_places) == schema.n_columns:
         places = table.feature_places
     elif schema.left_out and table.width == schema.n_columns + len(schema.left_out):
@@ -89,7 +99,8 @@ def model_places(table: Table, schema: Schema, model_name: str) -> Sequence[int]
     return places
 
 
-def _places_by_name(table: Table, names: Sequence[Name]) -> list[int]:
+def places_by_name(table: Table, names: Sequence[Name]) -> list[int]:
+    """Where the table has these columns. No one of its columns stands for two."""
     places = [table.place_named(name, is_exact=True) for name in names]
     taken, found = set(places), []
     for name, place in zip(names, places, strict=True):

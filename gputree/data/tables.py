@@ -93,12 +93,10 @@ class Table:
         if (place := self.place_named(key)) is not None:
             return place
         is_numbered = any(isinstance(name, int) for name in self.names or ())
-        if (
-            isinstance(key, int)
-            and -self.width <= key < self.width
-            and (key < 0 or not is_numbered)
-        ):
-            return key % self.width
+        if isinstance(key, int) and -len(self.feature_places) <= key < 0:
+            return self.feature_places[key]  # past row labels and empty columns
+        if isinstance(key, int) and 0 <= key < self.width and not is_numbered:
+            return key
         raise ValueError(f"{asker} names the column {key!r}, but {self.lacking(key)}")
 
     def place_named(self, name: Name, is_exact: bool = False) -> int | None:

@@ -9,7 +9,7 @@ from gputree.data.arrays import EXACT_INTEGERS, first_true
 from gputree.data.objects import inexact
 
 FURTHEST = 2**61  # microseconds from 1970, about 73,000 years
-_FINE_UNITS = ("ns", "ps", "fs", "as")
+_PER_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
 
 Floats = NDArray[np.float64]
 
@@ -43,11 +43,13 @@ def _split(
     unit = np.datetime_data(times.dtype)[0]
     if kind == "m" and unit in ("Y", "M"):
         raise ValueError(f"{label} counts months or years, which have no one length. Give days.")
-    whole = times.astype(f"{kind}8[us]", copy=False)
-    if unit in _FINE_UNITS:
-        rest = (times - whole) / np.timedelta64(1, "us")
-        rest = rest if (rest > 0).any() else None
+    if unit in _PER_MICROSECOND:  # NumPy's own cast wraps around at the earliest time
+        ticks = times.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
+        whole = ticks // _PER_MICROSECOND[unit]
+        left = np.where(is_absent, 0, ticks - whole * _PER_MICROSECOND[unit])
+        rest = left / _PER_MICROSECOND[unit] if left.any() else None
     else:
+        whole = times.astype(f"{kind}8[us]", copy=False)
         is_far = (abs(whole.view(np.int64)) > FURTHEST) | (whole.astype(times.dtype) != times)
         if (row := first_true(is_far & ~is_absent)) is not None:
             raise ValueError(f"{label} holds {times[row]} in row {row}; the limit is 73,000 years.")

@@ -17,7 +17,7 @@ from gputree.data.features import Features, prediction_features, training_featur
 from gputree.data.frames import Columns
 from gputree.data.problem import Problem
 from gputree.data.schema import PLAIN, TEXT, Meaning, Schema
-from gputree.data.sources import model_places, open_table
+from gputree.data.sources import model_places, open_table, places_by_name
 from gputree.data.tables import Table
 from gputree.data.target import Target, as_labels, class_target, regression_target, target_values
 from gputree.data.weights import row_weights
@@ -72,6 +72,8 @@ class Model(BaseEstimator):
             table, y, weights = self._held_examples(given, self._schema, classes, "y")
             found = to_host(self._predict(self._read(table, self._schema)))
             labels = as_labels(target_values(y))
+        if found.dtype == object and not isinstance(found[0], str):  # which the metrics refuse
+            labels, found = labels.astype(str), found.astype(str)
         return float(getattr(metrics, metric)(labels, found, sample_weight=to_host(weights)))
 
     def predict(self, X: Any) -> Array:
@@ -115,10 +117,10 @@ class Model(BaseEstimator):
             )
         try:
             return [row[name] for name in self._schema.names]
-        except KeyError as error:
-            raise ValueError(
-                f"The row has no column {error}. Give None if it is missing."
-            ) from None
+        except KeyError:  # by the rules for a table, which also name what is absent
+            table = Columns({name: [value] for name, value in row.items()})
+            table.title, values = "the row", [value for _, value in row.items()]
+            return [values[place] for place in places_by_name(table, self._schema.names)]
 
     def _predict(self, features: Features) -> Array:
         raise NotImplementedError

@@ -141,8 +141,8 @@ def _restore_averaging(model: Averaging, saved: dict[str, Any], trees: tuple[Tre
             model.oob_decision_function_ = found.reshape(-1, model.n_classes_)
         else:
             model.oob_prediction_ = found
-    bounds = vector(saved["bag_bounds"], np.int64, None, "bag_bounds")
-    require(len(bounds) in (0, MOST_COPIES), "bag_bounds of the wrong length")
+    n_bounds = 0 if model._fitted_sampling == Sampling() else MOST_COPIES
+    bounds = vector(saved["bag_bounds"], np.int64, n_bounds, "bag_bounds")
     model.estimator_ = _restore_template(saved["template"], task)
     model.ensemble_ = Ensemble(trees, vector(saved["keys"], np.int64, len(trees), "keys"), bounds)
 
@@ -213,7 +213,10 @@ def _describe(name: str, value: Any) -> Any:
         return int(value) if isinstance(value, Integral) else float(value)
     if isinstance(value, Model):
         return _describe_estimator(value)
-    if isinstance(value, np.random.RandomState) and (state := value.get_state(False)):
+    if (
+        isinstance(value, np.random.RandomState)
+        and "key" in (state := value.get_state(False))["state"]
+    ):
         return {"random_state": [state["state"]["key"], state["state"]["pos"]]}
     if isinstance(value, Mapping):
         return {"items": [_describe(name, item) for item in value.items()]}

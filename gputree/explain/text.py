@@ -74,9 +74,10 @@ class TreeText:
         rows = counted(int(tree.n_node_samples[node]), "row", "rows")
         shares = self._weights[under] / self._weights[under].sum()
         if self.classes is None:
-            mean = float(np.sum(shares * tree.tally_means[under]))
+            means = tree.tally_means[under]
+            mean = float(2 * np.sum(shares * means / 2).clip(means.min() / 2, means.max() / 2))
             # Enough digits to show the targets' spread, however far from zero they lie.
-            digits = 4 + int(np.log10(max(abs(mean) / tree.target_unit, 1)))
+            digits = 4 + int(np.log10(np.clip(abs(mean) / tree.target_unit, 1, 1e13)))
             return f"{number_words(float(f'{mean:.{digits}g}'))} ({rows})"
         by_class = np.bincount(tree.tally_labels[under], shares)
         return f"{printable(self.classes[by_class.argmax()])} ({by_class.max():.1%} of {rows})"

@@ -1,14 +1,16 @@
 """The numbers that trees test, in the words of their columns: levels, dates and durations."""
 
 import math
+import re
 from fractions import Fraction
 
 import numpy as np
 
-from gputree.data.schema import BOOLEANS, DATES, DURATIONS, Meaning
+from gputree.data.schema import BOOLEANS, DATES, DURATIONS, RANKED_NUMBERS, Meaning
 
 _NANOSECONDS = {"days": 86_400 * 10**9, "h": 3600 * 10**9, "min": 60 * 10**9, "s": 10**9}
 _ROUNDINGS = *_NANOSECONDS.values(), *(10**digits for digits in range(8, 0, -1))
+_LIST_MARKS = re.compile(r"^[^(\[].*,|[{}]")  # brackets already hold an interval together
 _SAFE_MARGIN = 0.999
 
 
@@ -26,7 +28,10 @@ def value_words(value: float, meaning: Meaning) -> str:
     """One value of a column."""
     if meaning.levels:
         level = meaning.levels[int(value)]
-        return (printable(level) or "''") if isinstance(level, str) else number_words(level)
+        if not isinstance(level, str):
+            return number_words(level)
+        is_plain = level and level == level.strip() and not _LIST_MARKS.search(level)
+        return printable(level if is_plain else repr(level))
     if meaning.kind in (DATES, DURATIONS):
         return _time_words(round(_nanoseconds(value, meaning)), meaning)
     return str(bool(value)).lower() if meaning.kind == BOOLEANS else number_words(value)
@@ -38,6 +43,8 @@ def comparison(threshold: float, margin: float, side: int, meaning: Meaning) -> 
         return f"is {value_words(side, meaning)}"
     sign = ">" if side else "<="
     if meaning.levels:
+        if meaning.kind == RANKED_NUMBERS:  # whose order need not be that of the numbers
+            sign = "ranks after" if side else "ranks up to"
         return f"{sign} {value_words(math.floor(threshold), meaning)}"
     if meaning.kind in (DATES, DURATIONS):
         exact, room = _nanoseconds(threshold, meaning), 1000 * Fraction(margin * _SAFE_MARGIN)

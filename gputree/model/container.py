@@ -55,7 +55,9 @@ def write_document(path: FilePath, document: Any) -> None:
         size += length * dtype.itemsize + len(parts[-1])
         return {"$array": dtype.str, "offset": start, "length": length}
 
-    text = json.dumps(document, default=place, separators=(",", ":")).encode()
+    text = json.dumps(document, default=place, separators=(",", ":"), ensure_ascii=False).encode(
+        errors="surrogatepass"
+    )
     checksum = 0
     for part in (*parts, text):
         checksum = zlib.crc32(part, checksum)
@@ -95,7 +97,7 @@ def read_document(path: FilePath) -> Any:
         require(0 <= start <= stop <= n_array_bytes and start % _ALIGNMENT == 0, "a stray array")
         return content[start:stop].view(name)
 
-    return json.loads(content[n_array_bytes:].tobytes(), object_hook=find)
+    return json.loads(str(content[n_array_bytes:].data, errors="surrogatepass"), object_hook=find)
 
 
 def vector(found: Any, dtype: Any, length: int | None, what: str) -> NDArray[Any]:

@@ -64,6 +64,7 @@ def describe_classes(classes: NDArray[Any]) -> Any:
     if classes.dtype.kind not in "OT":
         return classes
     labels = [label.item() if isinstance(label, np.generic) else label for label in classes]
+    labels = [str.__str__(label) if isinstance(label, str) else label for label in labels]
     for label in labels:
         if type(label) not in _LABEL_TYPES:
             raise TypeError(

@@ -100,6 +100,9 @@ def _check_sizes(fields: Arrays, lengths: Arrays, n_labels: int) -> None:
         require((lengths[name] == counts).all(), f"{name} of the wrong length")
     totals = np.add.reduceat(fields["tally_counts"], starts_of(n_splits + 1)[:-1], dtype=np.int64)
     require((totals == n_tallies).all(), "leaves with the wrong number of tallies")
+    if not (weights := fields["tally_weights"]).all():  # a constraint lists absent classes too
+        heaviest = np.maximum.reduceat(weights, starts_of(fields["tally_counts"])[:-1])
+        require(heaviest.all(), "a leaf of no weight")
 
 
 def _check_shapes(n_children: NDArray[Any], n_nodes: NDArray[Any]) -> None:

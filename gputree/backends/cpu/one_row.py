@@ -58,9 +58,6 @@ class RowRouter:
     def _new_room(self) -> predict.OneRow:
         values = np.empty(self._n_columns)
         journey = Journey(column_table([Block(values[None])]), 1, 1, address_of(values), 0, 8)
-        return predict.OneRow(
-            self._router,
-            journey,
-            predict.Block(*np.empty((4, 1), np.int64), NO_COLUMNS, values[:0], 0, 0),
-            values,
-        )
+        rows, slots, places, leaves = np.empty((4, 1), np.int64)
+        block = predict.Block(rows, slots, places, leaves, NO_COLUMNS, values[:0], 0, 0)
+        return predict.OneRow(self._router, journey, block, values)

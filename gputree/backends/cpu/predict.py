@@ -111,7 +111,8 @@ def _send_rows(
     def run_span(_: int, span: tuple[int, int]) -> None:
         _keep_alive = blocks  # if the caller is interrupted, this thread may still be reading
         tile = np.empty(features.n_columns * stride if len(tiled) else 0)
-        block = Block(*np.empty((4, BLOCK_ROWS), np.int64), tiled, tile, stride, n_coded)
+        rows, slots, places, leaves = np.empty((4, BLOCK_ROWS), np.int64)
+        block = Block(rows, slots, places, leaves, tiled, tile, stride, n_coded)
         kernel(journey, block, span[0] * grain, min(span[1] * grain, n_rows))
 
     share = max(threads.share(n_rows), 2 * WORK_PER_THREAD // n_steps)

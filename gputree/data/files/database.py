@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "temp_directory": "",  # or it would spill into the working folder
 }
+_MOST_PLANNED_COLUMNS = 32  # past that, an expression for each takes longer to plan than to run
 
 
 class Database:
@@ -22,7 +24,7 @@ class Database:
 
     def __init__(self, path: Path, n_threads: int) -> None:
         with path.open("rb"):  # its errors say more than DuckDB's
-            self.title, self.pattern = repr(str(path)), glob.escape(os.path.abspath(path))
+            self.path, self.title = path, repr(str(path))
         self._connection = duckdb.connect(config={**_SETTINGS, "threads": n_threads})
         self._connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
 
@@ -34,17 +36,50 @@ class Database:
         """A query's columns, masked where they are null."""
         return list(self._run(query, parameters).fetchnumpy().values())
 
-    def codes(self, place: int) -> tuple[str, NDArray[np.int32]]:
-        """The name of a type that lists a column's distinct texts, and each row's place in it."""
-        text, kind = f"c{place}::varchar", f"texts{place}"
-        distinct = f"select distinct {text} from cells where {text} is not null"
-        self.rows(f"create type if not exists {kind} as enum ({distinct})")
-        (codes,) = self.arrays(f"select coalesce(enum_code({text}::{kind})::int, -1) from cells")
-        return kind, codes
+    def count(self, condition: str) -> int:
+        """How many rows of `cells` meet a condition."""
+        return int(self.rows(f"select count(*) from cells where {condition}")[0][0])
+
+    def by_column(self, places: list[int], expression: str, **parameters: Any) -> list[Any]:
+        """An expression of `text`, for each cell of these columns."""
+        if len(places) > _MOST_PLANNED_COLUMNS:
+            (found,) = self.arrays(f"select {expression} from {_unnested(places)}", **parameters)
+            return list(found.reshape(-1, len(places)).T)
+        values = (re.sub(r"\btext\b", f"c{p}::varchar", expression) + f" as v{p}" for p in places)
+        return self.arrays(f"select {', '.join(values)} from cells", **parameters)
+
+    def codes(self, places: list[int]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """List these columns' distinct values in the table `texts`.
+
+        Returns each column's rows of that table, and each cell's place among those, or -1.
+        """
+        distinct = f"select distinct text from {_unnested(places)} where text is not null"
+        self.rows(f"create or replace type known as enum ({distinct})")
+        self.rows("create or replace table texts as select unnest(enum_range(null::known)) as text")
+        found = self.by_column(places, "coalesce(enum_code(text::known)::int, -1)")
+        return list(map(_renumbered, found))
 
     def _run(self, query: str, parameters: dict[str, Any]) -> Any:
         used = {name: value for name, value in parameters.items() if f"${name}" in query}
         return self._connection.execute(query, used)
+
+
+def _unnested(places: list[int]) -> str:
+    return f"(select unnest([{', '.join(f'c{p}::varchar' for p in places)}]) as text from cells)"
+
+
+def _renumbered(codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    if codes.max() > 4 * len(codes):
+        used, places = np.unique(np.append(codes, -1), return_inverse=True)
+        return used[1:], places[:-1] - 1
+    is_used = np.zeros(codes.max() + 2, bool)
+    is_used[codes], is_used[-1] = True, False
+    return np.flatnonzero(is_used), np.append(is_used[:-1].cumsum() - 1, -1).take(codes)
+
+
+def pattern_of(path: Path) -> str:
+    """What DuckDB takes for this one local file, rather than for a wildcard or an address."""
+    return glob.escape(os.path.abspath(path))
 
 
 def first_line(error: Exception) -> str:

@@ -7,8 +7,6 @@ from typing import Any
 
 from gputree.data.schema import Name, Spelling
 
-ENCODINGS = "utf-8", "utf-16", "latin-1"  # those that DuckDB has without an extension
-
 
 class FileWarning(UserWarning):
     """Something about a file was guessed, or left out. The message says how to settle it."""
@@ -28,7 +26,8 @@ class File:
         What stands for a missing value in every column, besides an empty field.
     date_format : str, optional
         Such as "%d/%m/%Y", for dates that do not begin with the year.
-    encoding : {"utf-8", "utf-16", "latin-1"}
+    encoding : str
+        Any that Python knows, such as "cp1252" or "utf-16".
     header : bool, optional
         Whether the first row names the columns. By default its values decide.
     skip : int, optional
@@ -59,7 +58,12 @@ class File:
         self._require("decimal", "'.' or ','", self.decimal in (".", ","))
         self._require("thousands", "'', ',', '.', ' ' or \"'\"", self.thousands in ("", *",. '"))
         self._require("date_format", "a strptime format", "%" in str(self.date_format))
-        self._require("encoding", " or ".join(map(repr, ENCODINGS)), self.encoding in ENCODINGS)
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise ValueError(
+                f"encoding must be one such as 'cp1252', not {self.encoding!r}."
+            ) from None
         self._require("header", "True or False", isinstance(self.header, bool))
         self._require("skip", "a number of lines", type(skip) is int and 0 <= skip < 2**31)
 

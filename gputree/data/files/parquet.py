@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import duckdb
 
 from gputree.data.columns import Coded, Column, Times
-from gputree.data.files.database import Database, first_line
+from gputree.data.files.database import Database, first_line, pattern_of
 from gputree.data.objects import column_of, inexact
 from gputree.data.tables import Meanings, Table
 
 _PANDAS_INDEX = "__index_level_"
+_TEXTS = "VARCHAR", "UUID", "JSON"
 _READ = "read_parquet($pattern, hive_partitioning = false)"
 
 
@@ -19,48 +21,62 @@ class Parquet(Table):
 
     def __init__(self, database: Database) -> None:
         self._database, self.title = database, database.title
-        try:
-            described = database.rows(f"describe from {_READ}", pattern=database.pattern)
-            ((n_rows,),) = database.rows(f"select count(*) from {_READ}", pattern=database.pattern)
-        except duckdb.Error as error:
-            raise self._unreadable(error) from None
-        names, self._types = [row[0] for row in described], [row[1] for row in described]
+        self._types = [row[1] for row in self._query(f"describe from {_READ}")]
+        ((n_rows,),) = self._query(f"select count(*) from {_READ}")
+        # Its own list would rename one of two columns that differ only in case.
+        names, n_nested = [], 0
+        for name, n_children in self._query(
+            "select name, num_children from parquet_schema($pattern)"
+        )[1:]:
+            names += [name] * (n_nested == 0)
+            n_nested = max(n_nested - 1, 0) + (n_children or 0)
         super().__init__((n_rows, len(names)), names)
         self.left_out = tuple(p for p, name in enumerate(names) if name.startswith(_PANDAS_INDEX))
 
     def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
+        database, texts = self._database, [p for p in places if self._types[p] in _TEXTS]
+        values = {place: self._value(place) for place in sorted(set(places) - set(texts))}
         chosen = ", ".join(f"#{place + 1} as c{place}" for place in places)
-        try:
-            query = f"create or replace table cells as select {chosen} from {_READ}"
-            self._database.rows(query, pattern=self._database.pattern)
-            return iter([self._column(place) for place in places])
-        except duckdb.Error as error:
-            raise self._unreadable(error) from None
+        self._query(f"create or replace table cells as select {chosen} from {_READ}")
+        columns: dict[int, Column] = {}
+        if texts:
+            coded, (words,) = database.codes(texts), database.arrays("from texts")
+            columns = {
+                p: Coded(words[own].tolist(), codes)
+                for p, (own, codes) in zip(texts, coded, strict=True)
+            }
+        listed = ", ".join(f"{value} as v{place}" for place, value in values.items())
+        arrays = database.arrays(f"select {listed} from cells") if values else []
+        for place, array in zip(values, arrays, strict=True):
+            columns[place] = self._column(place, array)
+        return map(columns.__getitem__, places)
 
-    def _column(self, place: int) -> Column:
-        database, kind, label = self._database, self._types[place], self.label(place)
+    def _value(self, place: int) -> str:
+        kind = self._types[place]
         if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "BLOB", "VARIANT")):
             raise TypeError(
-                f"{label} has the type {kind}, which no tree can split. ignore= drops it."
+                f"{self.label(place)} has the type {kind}, which no tree can split. "
+                "ignore= drops it."
             )
-        if kind.startswith(("VARCHAR", "UUID", "ENUM", "JSON")):
-            texts, codes = database.codes(place)
-            return Coded(
-                database.arrays(f"select unnest(enum_range(null::{texts}))")[0].tolist(), codes
-            )
-        value = f"c{place}"
         if kind.startswith("DECIMAL"):
-            value = f"{value}::varchar::double"  # by text, which rounds correctly
-            for row, merged in database.rows(
-                f"select max(rowid), arg_max(c{place}, rowid) from cells group by {value} "
-                f"having min(c{place}) < max(c{place}) order by 1 limit 1"
+            return f"c{place}::varchar::double"  # by text, which rounds correctly
+        is_clock = kind.startswith("TIME") and not kind.startswith("TIMESTAMP")
+        return f"to_microseconds(epoch_us(c{place}::time))" if is_clock else f"c{place}"
+
+    def _column(self, place: int, values: Any) -> Column:
+        kind, label = self._types[place], self.label(place)
+        if kind.startswith("DECIMAL"):
+            for row, merged in self._query(
+                f"select max(rowid), arg_max(c{place}, rowid) from cells group by "
+                f"{self._value(place)} having min(c{place}) < max(c{place}) order by 1 limit 1"
             ):
                 raise inexact(label, row, merged)
-        elif kind.startswith("TIME") and not kind.startswith("TIMESTAMP"):
-            value = f"to_microseconds(epoch_us({value}::time))"
-        column = column_of(database.arrays(f"select {value} from cells")[0], label)
-        is_zoned = kind == "TIMESTAMP WITH TIME ZONE"
+        column, is_zoned = column_of(values, label), kind == "TIMESTAMP WITH TIME ZONE"
         return replace(column, is_zoned=is_zoned) if isinstance(column, Times) else column
 
-    def _unreadable(self, error: Exception) -> ValueError:
-        return ValueError(f"{self.title} cannot be read as Parquet. {first_line(error)}")
+    def _query(self, query: str) -> list[tuple[Any, ...]]:
+        try:
+            return self._database.rows(query, pattern=pattern_of(self._database.path))
+        except duckdb.Error as error:
+            cause = first_line(error)
+            raise ValueError(f"{self.title} cannot be read as Parquet. {cause}") from None

@@ -1,25 +1,25 @@
 """Decide what a text file's column holds, from every distinct value in it."""
 
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gputree.data.arrays import NOT_A_TIME
 from gputree.data.columns import Block, Coded, Column, Times, block_of
-from gputree.data.files.options import advice
+from gputree.data.files.options import FileWarning, advice
 from gputree.data.files.readings import DAY_FIRST, MONTH_FIRST
-from gputree.data.objects import coded_objects
+from gputree.data.notices import warn
 from gputree.data.schema import DATES, DURATIONS, NOTHING, TEXT, Meaning, Name
 
 GIVEN_FORMAT = "given"  # the reading by `Words.date_format`
 
 _FEW_LEVELS = 12  # so few numbers beside other text serve as well as categories
 _FEW_ODD, _ODD_SHARE = 3, 0.05  # more distinct values than these are not slips, but codes
+_FEW_UNITS = 3
 _COMPARED_LEVELS = 100
-_NOT_A_TIME = np.iinfo(np.int64).min
 
 Flags = NDArray[np.bool_]
 
@@ -33,14 +33,13 @@ class Words:
     label: str
     name: Name
     date_format: str | None
-    report: Callable[[str], None]
 
     def as_expected(self, meaning: Meaning) -> Column:
         """The column as a model's training column was."""
         if meaning.kind in (TEXT, NOTHING):
             return self.as_text()
         if meaning.kind == DATES:
-            return self._dates(meaning.date_format)
+            return self._dates()
         if meaning.kind == DURATIONS:
             return self._times("m", self._require("duration", "is no duration"))
         if self._fit("boolean"):
@@ -55,20 +54,25 @@ class Words:
         if self._fit("boolean"):
             return self._booleans()
         if any(map(self._fit, self._date_readings)):
-            return self._dates(None)
+            return self._dates()
         if self._fit("duration"):
             return self._times("m", self.readings["duration"])
-        if self._fit("number") and not self.readings["is_code"].any():
+        is_code = self.readings["is_code"]
+        if is_code.any() and not (self.readings["has_decimals"] & self._counted).any():
+            return self.as_text()
+        if self._fit("number"):
+            if is_code.any():
+                _report(
+                    f"{self._first(is_code)[0]}, which is read as a number, as the column has "
+                    f"decimals. If they are codes, pass {advice(text=[self.name])}."
+                )
             return self._numbers()
         self._doubt_text()
         return self.as_text()
 
     def as_text(self) -> Coded:
         """The column as categories. Values that were tidied alike become one."""
-        distinct = coded_objects(list(self.column.levels), self.label)
-        if len(distinct.levels) == len(self.column.levels):
-            return self.column
-        return Coded(distinct.levels, self.column.spread(distinct.codes, -1, np.int32))
+        return self.column.relabelled(list(self.column.levels))
 
     @property
     def _counted(self) -> Flags:
@@ -76,7 +80,11 @@ class Words:
 
     @property
     def _date_readings(self) -> list[str]:
-        return [GIVEN_FORMAT] * (self.date_format is not None) + ["date", DAY_FIRST, MONTH_FIRST]
+        """A format that starts with the day or the month rules out the other order."""
+        if self.date_format is None:
+            return ["date", DAY_FIRST, MONTH_FIRST]
+        orders = [order for order in (DAY_FIRST, MONTH_FIRST) if order[:2] == self.date_format[:2]]
+        return [GIVEN_FORMAT, "date", *(orders or (DAY_FIRST, MONTH_FIRST))]
 
     def _has(self, reading: str) -> Flags:
         return ~np.ma.getmaskarray(self.readings[reading]) & self._counted
@@ -103,13 +111,14 @@ class Words:
         flags = self.column.spread(np.ma.filled(self.readings["boolean"], False), False, bool)
         return Block(flags[:, None], self.column.spread(~self._counted, True, bool)[:, None])
 
-    def _dates(self, learned: str | None) -> Times:
-        fitting = list(filter(self._fit, self._date_readings))
-        if learned in (DAY_FIRST, MONTH_FIRST) and learned in fitting[:2] and fitting[0][0] == "%":
-            fitting = [learned]
-        if not fitting:
-            likeliest = max(self._date_readings, key=lambda reading: self._has(reading).sum())
-            self._require(likeliest, "is no date in the form of the others")
+    def _refuse_dates(self) -> None:
+        likeliest = max(self._date_readings, key=lambda reading: self._has(reading).sum())
+        form = "a known form" if self.date_format is None else f"the form {self.date_format!r}"
+        self._require(likeliest, f"is no date in {form}, or not in that of the others")
+
+    def _dates(self) -> Times:
+        if not (fitting := list(filter(self._fit, self._date_readings))):
+            self._refuse_dates()
         if fitting == [DAY_FIRST, MONTH_FIRST]:
             differs = np.ma.filled(self.readings[DAY_FIRST] != self.readings[MONTH_FIRST], False)
             if differs.any():
@@ -118,7 +127,7 @@ class Words:
                 first, second = (order.replace("/", mark) for order in fitting)
                 raise ValueError(
                     f"{where}, and no value shows whether the day or the month comes first. Pass "
-                    f"{advice(date_format=first)}, or {second!r}, with any time of day after it."
+                    f"{advice(date_format=first)}, or {second!r}."
                 )
             return self._times("M", self.readings[DAY_FIRST])
         written = {GIVEN_FORMAT: self.date_format, "date": None}.get(fitting[0], fitting[0])
@@ -128,38 +137,34 @@ class Words:
         ticks, unit = np.ma.filled(microseconds, 0), "us"
         if self.readings["nanoseconds"].any() and abs(ticks).max() < 2**63 // 1000 - 1:
             ticks, unit = ticks * 1000 + self.readings["nanoseconds"], "ns"
-        ticks = np.where(self._counted, ticks, _NOT_A_TIME)
-        values = self.column.spread(ticks, _NOT_A_TIME, np.int64).view(f"{kind}8[{unit}]")
+        ticks = np.where(self._counted, ticks, NOT_A_TIME)
+        values = self.column.spread(ticks, NOT_A_TIME, np.int64).view(f"{kind}8[{unit}]")
         return Times(values, bool(self.readings["is_zoned"].any()), date_format)
 
     def _doubt_text(self) -> None:
         """Raise or report if the column may be numbers or dates that are badly written."""
         found, counted, is_number = self.readings, self._counted, self._has("number")
-        if found["is_code"].any():
-            return
         is_numeric, is_odd = is_number | found["looks_numeric"], counted & ~is_number
         if (is_numeric >= counted).all():
             raise self._refusal(is_odd, "looks like a number, but is none as it stands", True)
         if (found["looks_unsplit"] >= counted).all() and counted.sum() > 1:
-            self.report(
-                f"{self._first(counted)[0]}. If ';' parts its fields, pass {advice(separator=';')}."
-            )
-        is_dated = found["looks_dated"] | self._has("date")
-        if self._are_slips(counted & ~is_dated):
-            likeliest = max(self._date_readings, key=lambda reading: self._has(reading).sum())
-            self._require(likeliest, "is no date in a form that can be told from the values")
-        units = set(found["unit"][is_odd].tolist())
-        if self._are_slips(counted & ~is_numeric) or (len(units) == 1 and "" not in units):
-            is_slip = counted & ~is_numeric
-            if counted.sum() > _FEW_LEVELS:
-                raise self._refusal(is_slip, "is no number, though the column looks numeric", True)
-            if is_number.any() or "" not in units:
-                self.report(
-                    f"{self._first(is_slip)[0]}, so its numbers are read as categories. To settle "
-                    f"it, pass {advice(text=[self.name])}, or list what is missing in missing=."
-                )
-        elif len(self.column.levels) <= _COMPARED_LEVELS:
+            where = self._first(counted)[0]
+            _report(f"{where}. If ';' parts its fields, pass {advice(separator=';')}.")
+        if self._are_slips(counted & ~(found["looks_dated"] | self._has("date"))):
+            self._refuse_dates()
+        is_slip, count = counted & ~is_numeric, int(counted.sum())
+        units = set(found["unit"][is_slip].tolist())
+        has_units = "" not in units and len(units) <= min(_FEW_UNITS, count // 2)
+        are_measures = 2 * (found["has_decimals"] & counted).sum() > count  # codes are whole
+        if not (has_units or are_measures or self._are_slips(is_slip)):
             self._report_near_repeats()
+        elif count > _FEW_LEVELS:
+            raise self._refusal(is_slip, "is no number, though the column looks numeric", True)
+        else:
+            _report(
+                f"{self._first(is_slip)[0]}, so its numbers are read as categories. To settle "
+                f"it, pass {advice(text=[self.name])}, or list what is missing in missing=."
+            )
 
     def _are_slips(self, is_odd: Flags) -> bool:
         n_odd, n_all = int(is_odd.sum()), int(self._counted.sum())
@@ -167,10 +172,12 @@ class Words:
 
     def _report_near_repeats(self) -> None:
         firsts: dict[str, str] = {}
-        for word in sorted(self.column.levels):
+        for word in (
+            sorted(self.column.levels) if len(self.column.levels) <= _COMPARED_LEVELS else ()
+        ):
             key = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
             if len(key) > 1 and firsts.setdefault(key, word) != word:
-                self.report(
+                _report(
                     f"{self.label} holds both {firsts[key]!r} and {word!r}, which count as two "
                     f"categories. If they are, {advice(text=[self.name])} says so."
                 )
@@ -188,9 +195,13 @@ class Words:
         if is_numeric and self.readings["looks_numeric"][is_odd].all():
             cures = _number_cures(word)
         elif not is_numeric:
-            cures.append(f"date_format= to say how dates are written, such as {DAY_FIRST!r}")
+            cures.insert(0, "date_format= with their form, such as '%d/%m/%y %H:%M'")
         cures.append(f"{advice(text=[self.name])} if the column is categories")
         return ValueError(f"{where}, which {fault}. Mend the file, or pass {'; or '.join(cures)}.")
+
+
+def _report(message: str) -> None:
+    warn(message, FileWarning)
 
 
 def _number_cures(word: str) -> list[str]:

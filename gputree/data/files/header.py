@@ -1,0 +1,76 @@
+"""Find where a text file's table starts, and whether its first row names the columns."""
+
+from collections.abc import Collection
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from gputree.data.files import readings
+from gputree.data.files.database import Database
+from gputree.data.files.options import File
+from gputree.data.schema import Name, Spelling
+from gputree.data.tables import loosely
+
+MOST_TITLE_LINES = 20
+_JUDGED_COLUMNS = 100
+_TYPED_READINGS = "number", "boolean", "date", "duration"
+
+
+class Hints(NamedTuple):
+    """What the caller knows of a file before it is read."""
+
+    names: Collection[Name]  # that a header should have
+    spelling: Spelling  # that of the model's training file
+    is_numbered: bool  # the model was fitted without names
+    has_target: bool
+
+
+class Header(NamedTuple):
+    """The table's start."""
+
+    names: list[str] | None
+    n_above: int  # rows above the data
+    is_guess: bool
+
+
+def find_header(
+    database: Database, rows: list[list[str]], file: File, hints: Hints, spelling: Spelling
+) -> Header:
+    """`rows` are the first few that are not empty."""
+    if not rows or file.header is False:
+        return Header(None, 0, False)
+    filled = [sum(map(bool, row)) for row in rows[: MOST_TITLE_LINES if file.skip is None else 1]]
+    known = set(map(loosely, (*hints.names, *file.text))) - {""}
+    for number, count in enumerate(filled):  # a title is narrower than the header
+        if count > max(filled[:number], default=0) and known & set(map(loosely, rows[number])):
+            return Header(rows[number], number + 1, False)
+
+    kinds = _kinds(database, [row[:_JUDGED_COLUMNS] for row in rows], spelling)
+
+    def votes(number: int) -> tuple[int, int]:
+        """Where the rows below are typed: this one's cells that are text, and that are typed."""
+        below = kinds[number + 1 :]
+        own = kinds[number][(below == 1).sum(axis=0) > (below == 0).sum(axis=0)]
+        return int((own == 0).sum()), int((own == 1).sum())
+
+    n_sparse = sum(takewhile(bool, (count <= max(max(filled) // 3, 1) for count in filled)))
+    if 0 < n_sparse < len(filled) and (found := votes(n_sparse))[0] and not found[1]:
+        return Header(rows[n_sparse], n_sparse + 1, False)
+    n_text, n_typed = votes(0)
+    if file.header or (n_text and not n_typed):
+        return Header(rows[0], 1, False)
+    is_data = hints.is_numbered or (kinds[0] == 1).any() or len(set(rows[0])) < len(rows[0])
+    return Header(None, 0, True) if is_data and n_text <= n_typed else Header(rows[0], 1, True)
+
+
+def _kinds(database: Database, rows: list[list[str]], spelling: Spelling) -> Any:
+    """For each cell: 1 if it is a number, a date or the like, 0 if text, and -1 if missing."""
+    found = readings.readings("word", spelling)
+    tests = [f"{found[name]} is not null" for name in _TYPED_READINGS]
+    is_typed = " or ".join([*tests, found["looks_dated"], found["looks_numeric"]])
+    (kinds,) = database.arrays(
+        f"select case when {found['is_marker']} or word in $missing then -1 "
+        f"else ({is_typed})::int end from unnest($words::varchar[]) cells(word)",
+        words=[cell for row in rows for cell in row],
+        missing=["", *spelling.missing],
+    )
+    return kinds.reshape(len(rows), -1)
