@@ -146,7 +146,7 @@ def _nanoseconds(item: Any) -> int:
         if np.datetime_data(item.dtype)[0] in ("Y", "M"):
             item = item.astype(f"{item.dtype.char}8[D]")
         tick = np.ones((), item.dtype.str.replace("M", "m")) / np.timedelta64(1, "ns")
-        return round(int(item.astype(np.int64)) * Fraction(tick))
+        return round(int(item.astype(np.int64)) * Fraction(float(tick)))
     if isinstance(item, dt.time):
         item = dt.datetime.combine(_EPOCH, item)
     if isinstance(item, dt.datetime):

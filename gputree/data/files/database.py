@@ -16,6 +16,7 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "temp_directory": "",  # or it would spill into the working folder
 }
+_DELETED = -2
 _MOST_PLANNED_COLUMNS = 32  # past that, an expression for each takes longer to plan than to run
 
 
@@ -45,7 +46,7 @@ class Database:
         if len(places) > _MOST_PLANNED_COLUMNS:
             (found,) = self.arrays(f"select {expression} from {_unnested(places)}", **parameters)
             return list(found.reshape(-1, len(places)).T)
-        values = (re.sub(r"\btext\b", f"c{p}::varchar", expression) + f" as v{p}" for p in places)
+        values = (re.sub(r"\btext\b", f"c{p}", expression) + f" as v{p}" for p in places)
         return self.arrays(f"select {', '.join(values)} from cells", **parameters)
 
     def codes(self, places: list[int]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
@@ -53,11 +54,17 @@ class Database:
 
         Returns each column's rows of that table, and each cell's place among those, or -1.
         """
-        distinct = f"select distinct text from {_unnested(places)} where text is not null"
-        self.rows(f"create or replace type known as enum ({distinct})")
-        self.rows("create or replace table texts as select unnest(enum_range(null::known)) as text")
-        found = self.by_column(places, "coalesce(enum_code(text::known)::int, -1)")
-        return list(map(_renumbered, found))
+        cells = _unnested(places)
+        distinct = f"select distinct text from {cells} where text is not null"
+        self.rows(f"create or replace table texts as {distinct}")
+        slots, found = self.arrays(  # a join may change the order
+            f"select slot, coalesce(texts.rowid, -1)::int from {cells} left join texts using (text)"
+        )
+        codes = np.full(slots.max() + 1, _DELETED, np.int32)
+        codes[slots] = found
+        by_column = codes.reshape(-1, len(places)).T
+        is_live = by_column[0] != _DELETED
+        return [_renumbered(own[is_live].astype(np.intp)) for own in by_column]
 
     def _run(self, query: str, parameters: dict[str, Any]) -> Any:
         used = {name: value for name, value in parameters.items() if f"${name}" in query}
@@ -65,7 +72,10 @@ class Database:
 
 
 def _unnested(places: list[int]) -> str:
-    return f"(select unnest([{', '.join(f'c{p}::varchar' for p in places)}]) as text from cells)"
+    """These columns' cells, row by row, each with its slot in a matrix of them."""
+    texts, count = ", ".join(f"c{place}::varchar" for place in places), len(places)
+    slot = f"rowid * {count} + unnest(range({count}))"
+    return f"(select unnest([{texts}]) as text, {slot} as slot from cells)"
 
 
 def _renumbered(codes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

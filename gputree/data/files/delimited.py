@@ -7,6 +7,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from gputree.data.arrays import EXACT_INTEGERS
 from gputree.data.columns import Block, Coded, Column, block_of
 from gputree.data.files import readings
 from gputree.data.files.database import Database, first_line
@@ -31,7 +32,7 @@ class Delimited(Table):
         self.spelling = file.spelling(hints.spelling)
         self._lines = lines = read_lines(database, file)
         cells = ", ".join(f"c{place}" for place in range(lines.width))
-        is_empty = f"if(trim(c0) != '', false, trim(concat({cells})) = '')"
+        is_empty = f"if(c0 >= '!', false, trim(concat({cells})) = '')"
         head = database.rows(f"select rowid, * from cells where not {is_empty} limit {_HEAD_ROWS}")
         rows = [[tidied(cell or "") for cell in row[1:]] for row in head]
         names, n_above, is_guess = find_header(database, rows, file, hints, self.spelling)
@@ -117,7 +118,7 @@ class Delimited(Table):
         return {
             place: np.ma.getdata(values)
             for place, values in zip(places, found, strict=True)
-            if not np.ma.is_masked(values)
+            if not (np.ma.is_masked(values) or (abs(np.ma.getdata(values)) >= EXACT_INTEGERS).any())
         }
 
     def _without_markers(self, column: Column) -> Column:

@@ -1,10 +1,11 @@
 """Parquet files, whose columns have types of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from gputree.data.columns import Coded, Column, Times
 from gputree.data.files.database import Database, first_line, pattern_of
@@ -14,6 +15,10 @@ from gputree.data.tables import Meanings, Table
 _PANDAS_INDEX = "__index_level_"
 _TEXTS = "VARCHAR", "UUID", "JSON"
 _READ = "read_parquet($pattern, hive_partitioning = false)"
+
+
+def _selection(places: Iterable[int]) -> str:
+    return f"select {', '.join(f'#{place + 1} as c{place}' for place in places)} from {_READ}"
 
 
 class Parquet(Table):
@@ -34,21 +39,18 @@ class Parquet(Table):
         self.left_out = tuple(p for p, name in enumerate(names) if name.startswith(_PANDAS_INDEX))
 
     def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
-        database, texts = self._database, [p for p in places if self._types[p] in _TEXTS]
+        texts = [place for place in places if self._types[place] in _TEXTS]
         values = {place: self._value(place) for place in sorted(set(places) - set(texts))}
-        chosen = ", ".join(f"#{place + 1} as c{place}" for place in places)
-        self._query(f"create or replace table cells as select {chosen} from {_READ}")
         columns: dict[int, Column] = {}
         if texts:
-            coded, (words,) = database.codes(texts), database.arrays("from texts")
-            columns = {
-                p: Coded(words[own].tolist(), codes)
-                for p, (own, codes) in zip(texts, coded, strict=True)
-            }
-        listed = ", ".join(f"{value} as v{place}" for place, value in values.items())
-        arrays = database.arrays(f"select {listed} from cells") if values else []
-        for place, array in zip(values, arrays, strict=True):
-            columns[place] = self._column(place, array)
+            self._query(f"create or replace table cells as {_selection(texts)}")
+            coded, (words,) = self._database.codes(texts), self._database.arrays("from texts")
+            for place, (own, codes) in zip(texts, coded, strict=True):
+                columns[place] = Coded(words[own].tolist(), codes)
+        if values:
+            listed = ", ".join(f"{value} as v{place}" for place, value in values.items())
+            arrays = self._query(f"select {listed} from ({_selection(values)})", as_arrays=True)
+            columns.update(zip(values, map(self._column, values, arrays), strict=True))
         return map(columns.__getitem__, places)
 
     def _value(self, place: int) -> str:
@@ -66,17 +68,18 @@ class Parquet(Table):
     def _column(self, place: int, values: Any) -> Column:
         kind, label = self._types[place], self.label(place)
         if kind.startswith("DECIMAL"):
-            for row, merged in self._query(
-                f"select max(rowid), arg_max(c{place}, rowid) from cells group by "
-                f"{self._value(place)} having min(c{place}) < max(c{place}) order by 1 limit 1"
+            for number, merged in self._query(
+                f"select {self._value(place)}, max(c{place}) from ({_selection([place])}) "
+                f"group by 1 having min(c{place}) < max(c{place}) order by 1 limit 1"
             ):
-                raise inexact(label, row, merged)
+                raise inexact(label, int(np.flatnonzero(values == number)[-1]), merged)
         column, is_zoned = column_of(values, label), kind == "TIMESTAMP WITH TIME ZONE"
         return replace(column, is_zoned=is_zoned) if isinstance(column, Times) else column
 
-    def _query(self, query: str) -> list[tuple[Any, ...]]:
+    def _query(self, query: str, as_arrays: bool = False) -> list[Any]:
+        run = self._database.arrays if as_arrays else self._database.rows
         try:
-            return self._database.rows(query, pattern=pattern_of(self._database.path))
+            return run(query, pattern=pattern_of(self._database.path))
         except duckdb.Error as error:
             cause = first_line(error)
             raise ValueError(f"{self.title} cannot be read as Parquet. {cause}") from None

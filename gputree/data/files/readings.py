@@ -63,8 +63,7 @@ def number(cell: str, spelling: Spelling) -> str:
 def plain_number(cell: str, spelling: Spelling) -> str:
     """Its value, NaN if it is missing, or null if it needs a closer look. It need not be tidy."""
     is_absent = f"{cell} is null" + f" or {cell} in $missing" * bool(spelling.missing)
-    is_long = f"strlen({cell}) > 15 and not (contains({cell}, '.') or contains({cell}, ','))"
-    may_be_code = f"{cell} < '+' or {cell} between '00' and '0:' or {is_long}"
+    may_be_code = f"{cell} < '+' or {cell} between '00' and '0:'"
     return (
         f"case when {is_absent} then 'nan'::double when not ({may_be_code}) then "
         f"coalesce({number(cell, spelling)}, if({is_marker(cell)}, 'nan'::double, null)) end"
