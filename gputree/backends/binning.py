@@ -16,6 +16,7 @@ _SAMPLE_ROWS = 32_768
 _SAMPLE_ROWS_PER_BIN = 32
 _SAMPLE_CHUNK = 1 << 18  # values sorted at a time
 _TABLE_CELLS_PER_BIN = 8
+_EVENED_ROWS, _MOST_PADDING = 100_000, 3
 _STRAY_SLOTS = 1024  # and four for each bin
 
 Floats = NDArray[np.float64]
@@ -76,8 +77,8 @@ class _Planner:
         self.binnings["is_categorical"] = problem.schema.is_categorical
         # Where all rows count, the schema lists a column's levels, so it needs no sample.
         self._is_known = np.zeros(len(self.binnings), bool)
+        is_whole = self._n_active == problem.features.n_rows
         for column, meaning in problem.schema.meanings.items():
-            is_whole = self._n_active == problem.features.n_rows
             if is_whole and meaning.levels and problem.schema.is_categorical[column]:
                 self._edges[column] = np.arange(float(len(meaning.levels)))
                 self.binnings["n_bins"][column] = len(meaning.levels)
@@ -114,7 +115,10 @@ class _Planner:
     def lay_out(self, code_size: int, column_size: int) -> Edges:
         binnings = self.binnings
         n_bins = binnings["n_bins"].astype(np.int64)
-        widths = column_cells(n_bins)
+        widths, widest = column_cells(n_bins), column_cells(255)
+        is_long = code_size == 1 and self._n_active >= _EVENED_ROWS
+        if is_long and widest * len(widths) <= _MOST_PADDING * widths.sum():
+            widths[:] = widest  # columns that lie evenly are summed a fifth faster
         table_sizes = np.minimum(_TABLE_CELLS_PER_BIN * n_bins, self._n_active // 4) + 1
         may_stray = (binnings["is_discrete"] != 0) & (len(self._rows) < self._n_active)
         n_strays = (4 * n_bins + _STRAY_SLOTS) * (may_stray & ~self._is_known)

@@ -1,6 +1,7 @@
 """The scores of boosting on the CPU."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from gputree.backends.cpu.predict import add_ballots
 from gputree.backends.protocol import Marking
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans
-from gputree.data.arrays import is_on_device
+from gputree.data.arrays import to_host
 from gputree.data.features import Features
 from gputree.kernels.cpu.losses import SHEET_ROWS, Sheet, grade_rows
 from gputree.kernels.layout import NO_BAGS, Ballots, Grading, Poll, Router, Scores
@@ -28,7 +29,7 @@ class CpuScorer:
         threads: Threads,
     ) -> None:
         self._features, self._threads, self._has_weights = features, threads, n_words == 2
-        given = {k: v.get() if is_on_device(v) else v for k, v in marking._asdict().items()}
+        given: dict[str, Any] = {name: to_host(value) for name, value in marking._asdict().items()}
         self.scores = Scores(sums=baseline.repeat(features.n_rows), **given)
         self.slopes = np.empty(n_words * len(self.scores.sums), np.int64)
         self._found = np.empty((threads.count, 16), np.int64)  # a thread's own cache lines
