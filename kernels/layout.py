@@ -57,12 +57,8 @@ COLUMN = record(
     stride=np.int64,
     mask_address=np.int64,  # 0, or bytes that are non-zero where the value is missing
     mask_stride=np.int64,
-    # A sparse column has the address of all the matrix's stored values, and its CSC or CSR indices.
-    indices_address=np.int64,
-    starts_address=np.int64,  # 0 if it is dense
-    place=np.int32,  # among the matrix's columns
-    index_size=np.int16,
-    is_by_row=np.int16,
+    rows_address=np.int64,  # if it is sparse: the rising int32 rows of the values that it stores
+    n_stored=np.int32,  # or -1 if it is dense
     storage=np.int16,
     size=np.int16,  # of a value, in bytes
     is_swapped=np.int16,  # big-endian

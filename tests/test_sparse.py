@@ -61,6 +61,23 @@ def test_ensembles_are_those_of_the_dense_matrix(backend, convert, options):
     assert getattr(model, "oob_score_", None) == getattr(expected, "oob_score_", None)
 
 
+@pytest.mark.parametrize("max_bins", [4, "auto"])
+@pytest.mark.parametrize("model", ["cart", "boosting"])
+def test_columns_of_few_values_are_binned_alike(binning_small_tables, backend, model, max_bins):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, [1, 2, 3, 4, 5, 40, 300], (1500, 7)) * (rng.random((1500, 7)) < 0.6) / 2
+    X[::50, 3], X[:, 2], X[7, 4] = np.nan, X[:, 2] + 1, -1
+    y = np.nansum(np.sin(3 * X), axis=1)
+    options = {"model": model, "max_bins": max_bins, "max_depth": 6}
+    options |= {"n_estimators": 4} if model == "boosting" else {}
+
+    found = gputree.fit(sparse.csr_array(X), y, backend=backend, **options)
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(
+        found, gputree.fit(X, y, **options)
+    )
+
+
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16, np.int64, np.float32, np.longdouble])
 def test_every_type_is_read(backend, dtype):
     X = np.random.default_rng(0).integers(-2, 3, (200, 4)).astype(dtype)

@@ -1,5 +1,8 @@
 """Decide every column's bins from a sample, and have a backend apply them."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -66,6 +69,25 @@ def _sample_rows(problem: Problem, max_bins: int) -> NDArray[np.int32]:
     return picks.astype(np.int32)
 
 
+def _known_values(problem: Problem, max_bins: int) -> Iterator[tuple[int, Floats]]:
+    """Columns that need no sample, as all their few values are at hand."""
+    schema, (block, *_) = problem.schema, problem.features.blocks
+    if problem.weights.n_active < problem.features.n_rows:
+        return
+    for column, meaning in schema.meanings.items():
+        if meaning.levels and schema.is_categorical[column]:
+            yield column, np.arange(float(len(meaning.levels)))
+    runs = pairwise(block.values.indptr.tolist()) if block.is_sparse else ()
+    for column, (start, stop) in enumerate(runs):
+        stored = block.values.data[start:stop]
+        if len(stored) > 2 * max_bins and len(np.unique(stored[: 2 * max_bins])) > max_bins:
+            continue
+        zero = np.zeros(int(len(stored) < problem.features.n_rows))
+        values = np.unique(np.concatenate([zero, stored[stored == stored]])) + 0.0
+        if len(values) <= max_bins:
+            yield column, values
+
+
 class _Planner:
     def __init__(self, backend: Backend, problem: Problem, max_bins: int, threads: Threads) -> None:
         self._backend, self._max_bins, self._threads = backend, max_bins, threads
@@ -75,14 +97,11 @@ class _Planner:
         self._strays: dict[int, Floats] = {}
         self.binnings: Records = np.zeros(problem.features.n_columns, BINNING)
         self.binnings["is_categorical"] = problem.schema.is_categorical
-        # Where all rows count, the schema lists a column's levels, so it needs no sample.
         self._is_known = np.zeros(len(self.binnings), bool)
-        is_whole = self._n_active == problem.features.n_rows
-        for column, meaning in problem.schema.meanings.items():
-            if is_whole and meaning.levels and problem.schema.is_categorical[column]:
-                self._edges[column] = np.arange(float(len(meaning.levels)))
-                self.binnings["n_bins"][column] = len(meaning.levels)
-                self.binnings["is_discrete"][column] = self._is_known[column] = True
+        for column, values in _known_values(problem, max_bins):
+            self._edges[column], self._is_known[column] = values, True
+            self.binnings["n_bins"][column] = len(values)
+        self.binnings["is_discrete"] = self._is_known
 
     def choose(self, columns: NDArray[np.int32]) -> None:
         columns = columns[~self._is_known[columns]]

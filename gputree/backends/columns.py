@@ -53,9 +53,16 @@ def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records
     described = [_describe(block, locate) for block in blocks]
     table = np.array([first for first, _ in described], COLUMN).repeat(widths)
     steps = np.array([step for _, step in described]).repeat(widths, axis=0)
-    table["place"] = places = np.arange(len(table)) - (widths.cumsum() - widths).repeat(widths)
+    places = np.arange(len(table)) - (firsts := widths.cumsum() - widths).repeat(widths)
     table["address"] += places * steps[:, 0]
     table["mask_address"] += places * steps[:, 1]
+    for first, block in zip(firsts.tolist(), blocks, strict=True):
+        if block.is_sparse:
+            starts = block.values.indptr.astype(np.int64)
+            part = table[first : first + len(starts) - 1]
+            part["address"] += starts[:-1] * block.values.dtype.itemsize
+            part["rows_address"] += starts[:-1] * 4
+            part["n_stored"] = np.diff(starts)
     return table
 
 
@@ -66,12 +73,11 @@ def _describe(block: Block, locate: Locate) -> tuple[tuple[int, ...], tuple[int,
     plain = None if is_sparse or mask is not None else _PLAIN.get(dtype)
     form = _BY_KIND[dtype.kind] if plain is None else plain, dtype.itemsize, not dtype.isnative
     if is_sparse:
-        stored, *indices = (locate(array)[0] for array in block.arrays)
-        order = values.indices.itemsize, values.format == "csr"
-        return (stored, dtype.itemsize, 0, 0, *indices, 0, *order, *form), (0, 0)
+        stored, rows = (locate(array)[0] for array in block.arrays)
+        return (stored, dtype.itemsize, 0, 0, rows, 0, *form), (0, 0)
     address, (stride, step) = locate(values)
     mask_address, (mask_stride, mask_step) = (0, (0, 0)) if mask is None else locate(mask)
-    return (address, stride, mask_address, mask_stride, 0, 0, 0, 0, 0, *form), (step, mask_step)
+    return (address, stride, mask_address, mask_stride, 0, -1, *form), (step, mask_step)
 
 
 def read_sorted_on_host(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:

@@ -26,7 +26,7 @@ class Block(NamedTuple):
     def arrays(self) -> list[Array]:
         """All the memory that a kernel reads."""
         if self.is_sparse:
-            return [self.values.data, self.values.indices, self.values.indptr]
+            return [self.values.data, self.values.indices]
         return [array for array in self if array is not None]
 
     @property
@@ -137,14 +137,15 @@ def block_of(values: Array) -> Block:
     return Block(values)
 
 
-def compressed(matrix: Any, by_column: bool = False) -> Any:
-    """A sparse matrix as CSR or CSC with sorted, distinct indices. The given one is not changed."""
-    is_by_row = matrix.format == "csr" and not by_column
-    found = sparse.csr_array(matrix) if is_by_row else sparse.csc_array(matrix)
-    arrays = found.data, found.indices, found.indptr
-    if not (found.has_canonical_format and all(array.flags.c_contiguous for array in arrays)):
+def compressed(matrix: Any) -> Any:
+    """A sparse matrix as CSC, with sorted and distinct int32 rows. The given one is not changed."""
+    if matrix.nnz >= 2**31:
+        raise ValueError(f"X stores {matrix.nnz:,} values, but the limit is {2**31 - 1:,}.")
+    found = sparse.csc_array(matrix)
+    found.indices, found.indptr = (
+        np.ascontiguousarray(a, np.int32) for a in (found.indices, found.indptr)
+    )
+    if not (found.has_canonical_format and found.data.flags.c_contiguous):
         found = found.copy()
         found.sum_duplicates()
-    if found.indices.dtype != found.indptr.dtype:  # kernels take one size for both
-        found.indices, found.indptr = found.indices.astype(np.int64), found.indptr.astype(np.int64)
     return found

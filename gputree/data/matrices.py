@@ -36,7 +36,7 @@ class Matrix(Table):
                     f"X has {self.n_rows:,} rows and {len(places):,} columns that need a byte for "
                     "each cell's bin, zeros included. That is more than this machine's memory."
                 )
-            matrix = compressed(matrix, by_column=expected is None)  # binning reads by column
+            matrix = compressed(matrix)
             yield Block(matrix if is_whole else compressed(matrix[:, places]))
         elif matrix.dtype.kind in "biuf":
             yield from (block_of(matrix[:, run]) for run in runs_of(places))

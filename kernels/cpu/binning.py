@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import int32, int64
 
-from gputree.kernels.cpu.columns import read_run
+from gputree.kernels.cpu.columns import count_before, read_run, read_stored, stored_row
 from gputree.kernels.cpu.draws import mix
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import address, float_bits, peek, poke_byte, prefetch
@@ -136,15 +136,49 @@ def _survey_tile(bins: Bins, survey: Survey, tile: Tile, column: int, first: int
                 survey.strays[binning.stray_offset + slot] = value
 
 
+@inline
+def _skips_zeros(bins: Bins, column: int) -> bool:
+    """Whether a column is sparse, and its zeros have the code 0 for good."""
+    binning = bins.binnings[column]
+    is_final = binning.is_discrete != 0 and binning.n_strays == 0
+    return bins.columns[column].n_stored >= 0 and is_final and bins.edges[binning.offset] == 0
+
+
+@helper
+def _bin_stored(bins: Bins, survey: Survey, tile: Tile, column: int, start: int, stop: int) -> None:
+    source, size = bins.columns[column], bins.code_size
+    end = count_before(source, stop)
+    for first in range(count_before(source, start), end, TILE_ROWS):
+        n = min(TILE_ROWS, end - first)
+        for i in range(n):
+            tile.values[i] = read_stored(source, first + i)
+        if not _bin_tile(bins, bins.binnings[column], tile.values[0:n], tile.codes):
+            _survey_tile(bins, survey, tile, column, 0, n)
+        for i in range(n):
+            row = stored_row(source, first + i)
+            for byte in range(size):
+                part = tile.codes[i] >> (8 * byte)
+                bins.codes[(row * len(bins.binnings) + column) * size + byte] = part
+                if len(bins.codes_by_column):
+                    bins.codes_by_column[column * bins.column_size + row * size + byte] = part
+
+
 @kernel
 def bin_rows(bins: Bins, survey: Survey, tile: Tile, start: int, stop: int) -> None:
-    """Write the codes of rows `start` to `stop`, in the columns that `survey` lists."""
+    """Write the codes of rows `start` to `stop`, in the columns that `survey` lists.
+
+    Those of sparse columns must be zeros to begin with.
+    """
     size, step = bins.code_size, len(bins.binnings) * bins.code_size
     for first in range(start, stop, TILE_ROWS):
         n = min(TILE_ROWS, stop - first)
         for listed in range(len(survey.columns)):
             column = survey.columns[listed]
             source = bins.columns[column]
+            if _skips_zeros(bins, column):
+                if first == start:
+                    _bin_stored(bins, survey, tile, column, start, stop)
+                continue
             if source.stride == len(survey.columns) * source.size:  # a share of the next tile
                 coming = (
                     source.address + (first + n) * source.stride + listed * (n - 1) * source.size

@@ -55,39 +55,34 @@ def _narrow_float(bits: int, exponent_bits: int, fraction_bits: int) -> float:
 
 
 @inline
-def _index(column: Any, address: int, i: int) -> int:
-    where = address + i * column.index_size
-    return int64(peek(where, np.int32)) if column.index_size == 4 else peek(where, np.int64)
+def stored_row(column: Any, i: int) -> int:
+    """The row of a sparse column's `i`th value."""
+    return int64(peek(column.rows_address + 4 * i, np.int32))
 
 
-@inline
-def _find_stored(column: Any, line: int, wanted: int) -> tuple[int, int]:
-    """In a row of CSR or a column of CSC: the first stored value from `wanted` on, and the end."""
-    first = _index(column, column.starts_address, line)
-    end = _index(column, column.starts_address, line + 1)
-    span = end - first
+@helper
+def count_before(column: Any, row: int) -> int:
+    """How many values a sparse column stores before a row."""
+    first, span = 0, int64(column.n_stored)
     while span > 0:
         half = span >> 1
-        is_before = _index(column, column.indices_address, first + half) < wanted
-        first, span = first + (span - half) * is_before, half
-    return first, end
+        first, span = first + (span - half) * (stored_row(column, first + half) < row), half
+    return first
 
 
 @helper
 def _read_any(column: Any, row: int) -> float:
     if column.mask_address and peek(column.mask_address + row * column.mask_stride, np.uint8):
         return math.nan
-    if column.starts_address:
-        place = int64(column.place)
-        line, wanted = (row, place) if column.is_by_row else (place, row)
-        row, end = _find_stored(column, line, wanted)
-        if row == end or _index(column, column.indices_address, row) != wanted:
-            return 0.0
-    return _read_stored(column, row)
+    if column.n_stored < 0:
+        return read_stored(column, row)
+    i = count_before(column, row)
+    return read_stored(column, i) if i < column.n_stored and stored_row(column, i) == row else 0.0
 
 
 @helper
-def _read_stored(column: Any, i: int) -> float:
+def read_stored(column: Any, i: int) -> float:
+    """The `i`th value in a column's memory."""
     where, size = column.address + i * column.stride, column.size
     if size == 8 and not column.is_swapped:
         bits = peek(where, np.int64)
@@ -153,15 +148,13 @@ def read_run(column: Any, first: int, values: Float64s) -> None:
         _read_plain_run(column, first, INT64, values)
     elif column.storage < FLOATING:
         _read_plain_run(column, first, column.storage, values)
-    elif column.starts_address and not column.is_by_row:
+    elif column.n_stored >= 0:
         for i in range(len(values)):
             values[i] = 0.0
-        stored, end = _find_stored(column, column.place, first)
-        while stored < end and _index(column, column.indices_address, stored) < first + len(values):
-            values[_index(column, column.indices_address, stored) - first] = _read_stored(
-                column, stored
-            )
-            stored += 1
+        for i in range(count_before(column, first), column.n_stored):
+            if stored_row(column, i) >= first + len(values):
+                break
+            values[stored_row(column, i) - first] = read_stored(column, i)
     else:
         for i in range(len(values)):
             values[i] = _read_any(column, first + i)

@@ -28,27 +28,20 @@ __device__ double narrow_float(unsigned bits, int exponent_bits, int fraction_bi
     return (bits >> (exponent_bits + fraction_bits)) & 1 ? -magnitude : magnitude;
 }
 
-__device__ i64 sparse_index(const Column& column, i64 address, i64 i) {
-    return column.index_size == 4 ? ((const int*)address)[i] : ((const i64*)address)[i];
-}
-
-// A row's place among a sparse matrix's stored values, or -1.
+// A row's place among a sparse column's stored values, or -1.
 __device__ i64 find_stored(const Column& column, i64 row) {
-    const i64 line = column.is_by_row ? row : column.place;
-    const i64 wanted = column.is_by_row ? column.place : row;
-    i64 first = sparse_index(column, column.starts_address, line);
-    i64 span = sparse_index(column, column.starts_address, line + 1) - first;
-    for (; span > 1; span -= span / 2)
-        if (sparse_index(column, column.indices_address, first + span / 2) <= wanted)
-            first += span / 2;
-    return span && sparse_index(column, column.indices_address, first) == wanted ? first : -1;
+    const int* rows = (const int*)column.rows_address;
+    int first = 0;
+    for (int span = column.n_stored; span > 1; span -= span / 2)
+        if (rows[first + span / 2] <= row) first += span / 2;
+    return column.n_stored && rows[first] == row ? first : -1;
 }
 
 __device__ double read_value(const Column& column, i64 row) {
     typedef const unsigned char* Bytes;
     if (column.mask_address && *(Bytes)(column.mask_address + row * column.mask_stride))
         return not_a_number();
-    if (column.starts_address && (row = find_stored(column, row)) < 0) return 0;
+    if (column.n_stored >= 0 && (row = find_stored(column, row)) < 0) return 0;
     const i64 where = column.address + row * column.stride;
     const int size = column.size;
     const bool is_direct = !column.is_swapped && (where & (size - 1)) == 0;

@@ -48,8 +48,9 @@ class CpuBackend:
     def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
         n_rows, n_columns = self._problem.features.n_rows, len(self._columns)
         if len(self._codes) != n_rows * n_columns * edges.code_size:
-            self._codes = np.empty(n_rows * n_columns * edges.code_size, np.uint8)
-            self._by_column = np.empty(n_columns * edges.column_size, np.uint8)
+            new = np.zeros if self._blocks[0].is_sparse else np.empty
+            self._codes = new(n_rows * n_columns * edges.code_size, np.uint8)
+            self._by_column = new(n_columns * edges.column_size, np.uint8)
         self._bins = Bins(
             self._columns, codes=self._codes, codes_by_column=self._by_column, **edges._asdict()
         )

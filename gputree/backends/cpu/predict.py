@@ -21,8 +21,9 @@ _MOST_STEPS_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _LONG_ROW_BYTES = 512
 _LEAST_SWEPT_ROWS = 32
 _MOST_TEST_WORDS = 1 << 16  # that a thread holds
-_LEAST_TILE_ROWS, _MOST_TILE_VALUES, _MOST_TILED_COLUMNS = 512, 1 << 16, 4096
-_COPIES_PER_STEP = 4  # values that can be copied in the time that a tile saves on one step
+_LEAST_TILE_ROWS, _MOST_TILE_VALUES, _MOST_TILE_ROOM = 512, 1 << 16, 1 << 22
+# Values that can be copied in the time that a tile saves on one step.
+_COPIES_PER_STEP, _COPIES_PER_SPARSE_STEP = 4, 24
 
 NO_COLUMNS = np.empty(0, np.int32)
 _TILINGS: WeakKeyDictionary[Router, tuple[NDArray[np.int32], int]] = WeakKeyDictionary()
@@ -104,7 +105,8 @@ def _send_rows(
     is_tiled = steps_rows and not is_plain
     tiled, n_coded = _tiled_columns(router, features) if is_tiled else (NO_COLUMNS, 0)
     if len(tiled):
-        most = max(_MOST_TILE_VALUES // len(tiled) // BLOCK_ROWS, 1) * BLOCK_ROWS
+        most = min(_MOST_TILE_VALUES // len(tiled), _MOST_TILE_ROOM // features.n_columns)
+        most = max(most // BLOCK_ROWS, 1) * BLOCK_ROWS
         n_together = min(max(n_together, _LEAST_TILE_ROWS), most)
     journey, stride = Journey(column_table(blocks), n_rows, n_together, *matrix), n_together + 8
 
@@ -122,12 +124,11 @@ def _send_rows(
 
 def _tiled_columns(router: Router, features: Features) -> tuple[NDArray[np.int32], int]:
     """See `Block`. There are none if copying them would cost more than it saves."""
-    is_by_row = features.blocks[0].is_sparse and features.blocks[0].values.format == "csr"
-    if is_by_row or features.n_columns > _MOST_TILED_COLUMNS or features.n_rows < BLOCK_ROWS:
+    if features.n_rows < BLOCK_ROWS or features.n_columns * BLOCK_ROWS > _MOST_TILE_ROOM:
         return NO_COLUMNS, 0
-    if router not in _TILINGS:
-        _TILINGS[router] = _tiling(router)
-    return _TILINGS[router]
+    tiled, n_coded = _TILINGS.get(router) or _TILINGS.setdefault(router, _tiling(router))
+    worth = _COPIES_PER_SPARSE_STEP if features.blocks[0].is_sparse else _COPIES_PER_STEP
+    return (tiled, n_coded) if len(tiled) <= worth * router.depths.sum() else (NO_COLUMNS, 0)
 
 
 def _tiling(router: Router) -> tuple[NDArray[np.int32], int]:
@@ -138,8 +139,7 @@ def _tiling(router: Router) -> tuple[NDArray[np.int32], int]:
     tiled = np.concatenate([coded, np.setdiff1d(np.append(compared, 0), coded)])  # a leaf reads 0
     are_codes = ((levels == np.floor(levels)) & (levels >= 0) & (levels < MOST_CODE)).all()
     is_possible = are_codes and not np.isin(compared, coded).any()
-    is_repaid = len(tiled) <= _COPIES_PER_STEP * router.depths.sum()
-    return (tiled.astype(np.int32), len(coded)) if is_possible and is_repaid else (NO_COLUMNS, 0)
+    return (tiled.astype(np.int32), len(coded)) if is_possible else (NO_COLUMNS, 0)
 
 
 def _threads(router: Router, features: Features, n_jobs: int | None) -> Threads:
