@@ -15,6 +15,7 @@ from benchmarks.accuracy import default_accuracies
 from benchmarks.datasets import DATASETS, FASHION_FOLDER
 from benchmarks.learners import BEST_FIRST_LEAVES, LEARNERS, Job
 from benchmarks.measure import Figures, measure
+from benchmarks.pruning import pruning_seconds
 from benchmarks.waiting import one_row_seconds, waiting_times
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -54,7 +55,7 @@ FAMILIES: dict[str, tuple[int, Cases]] = {
     ),
 }
 SCALING: Cases = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
-SECTIONS = [*FAMILIES, "inputs", "accuracy", "waiting"]
+SECTIONS = [*FAMILIES, "inputs", "pruning", "accuracy", "waiting"]
 # These columns are left out of a lead: they are not the same work.
 UNLIKE = {("boosting", "fit"): "oneDAL", ("boosting", "predict"): "CatBoost"}
 
@@ -162,6 +163,8 @@ def section_tables(section: str, options: argparse.Namespace) -> list[str]:
         return family_tables(section, options)
     if section == "accuracy":
         return [side_by_side("With every default", default_accuracies(options.threads), None, [])]
+    if section == "pruning":
+        return [side_by_side("Fit, ms", pruning_seconds(options.threads), 1e-3, [])]
     if section == "inputs":
         return input_tables(options.threads)
     waits = [[what, f"{seconds:.2f}"] for what, seconds in waiting_times().items()]

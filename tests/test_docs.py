@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/tables.md", "docs/format.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/usage.md", "docs/tables.md", "docs/format.md", "docs/pruning.md"]
+)
 @pytest.mark.filterwarnings("ignore::gputree.BackendFallbackWarning")
 def test_examples_run_and_print_a_tree(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gputree.data.problem import Problem
 from gputree.kernels.layout import NO_SLOT, NODE, UNSEARCHED, Bags, Ballots, Router, Rule, Table
 from gputree.model.tree import Tree
 
@@ -134,10 +135,13 @@ class Backend(Protocol):
     def score(self, marking: Marking, baseline: NDArray[np.float64], rule: Rule) -> Scorer:
         """Start to boost the training rows, from a sum for each output."""
 
+    def reweigh(self, problem: Problem) -> None:
+        """Start afresh on the same bins, with other weights. No row that had none may gain any."""
+
     def plant(self, planting: Planting, grow: Grow) -> list[Tree]:
         """The trees, in order. `grow` is called on stands, perhaps in several threads.
 
-        Every call in one fit has the same rule and signs, and bags of the same odds.
+        Until `reweigh`, every call has the same rule and signs, and bags of the same odds.
         """
 
     def close(self) -> None:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from gputree.data.arrays import Array, beside, to_host
 from gputree.data.features import Features
 from gputree.data.problem import Problem
-from gputree.data.weights import Weights, normalise
 
 
 def spread_picks(n_rows: int, count: int, seed: int) -> NDArray[np.int64]:
@@ -46,11 +45,6 @@ def hold_out(problem: Problem, count: int, seed: int) -> tuple[Problem, Problem 
     blocks = [block.take(rows) for block in problem.features.blocks]
     held = replace(target, values=target.values.take(rows))
     return (
-        replace(problem, weights=_like(weights, kept)),
-        Problem(Features(blocks), problem.schema, held, _like(weights, values.take(rows))),
+        replace(problem, weights=weights.like(kept)),
+        Problem(Features(blocks), problem.schema, held, weights.like(values.take(rows))),
     )
-
-
-def _like(weights: Weights, values: NDArray[np.float64]) -> Weights:
-    new = normalise(values)
-    return replace(new, unit=new.unit * weights.unit)

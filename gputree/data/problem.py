@@ -1,6 +1,9 @@
 """Everything that a fit learns from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gputree.data.features import Features
 from gputree.data.schema import Schema
@@ -16,3 +19,4 @@ class Problem:
     schema: Schema
     target: Target
     weights: Weights
+    costs: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))  # as in `Tree`

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -34,6 +34,15 @@ class Weights:
     unit: float = 1.0
     is_uniform: bool = True  # every positive value is 1
     has_fractions: bool = False
+
+    def like(self, values: Array) -> "Weights":
+        """Other values in the same unit, in their normal form."""
+        new = normalise(values)
+        return replace(new, unit=new.unit * self.unit)
+
+    def among(self, is_kept: Array) -> "Weights":
+        """With no weight on the other rows."""
+        return self.like(is_kept * (1.0 if self.values is None else self.values))
 
 
 def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weights:

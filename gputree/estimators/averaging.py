@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.backends.protocol import Advance, Backend
 from gputree.backends.routing import combine
 from gputree.backends.switch import at_home
-from gputree.data.arrays import Array, to_host
+from gputree.data.arrays import Array, beside, to_host
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.many import ManyTrees
@@ -20,8 +21,11 @@ from gputree.estimators.parameters import (
     draw_seed,
     resolve_settings,
 )
-from gputree.growth.bags import Sampling
+from gputree.growth.bags import Sampling, draw_bags
+from gputree.growth.cart import grow_carts
 from gputree.model.ensemble import Ensemble
+from gputree.model.tree import Tree, cheapest_classes
+from gputree.pruning.sequence import pruned_tree
 
 
 class Averaging(ManyTrees):
@@ -44,6 +48,8 @@ class Averaging(ManyTrees):
         check_parameters(self, self._criteria)
         template = self._template()
         check_parameters(template, self._criteria)
+        if template.prune is not None:
+            raise ValueError("prune= is for a single tree. Give bagged trees cp= or ccp_alpha=.")
         problem = self._problem(X, y, sample_weight, template)
         settings = resolve_settings(template, problem, self._tree_columns(problem.schema.n_columns))
         sampling = self._sampling(problem.weights.n_active)
@@ -56,7 +62,14 @@ class Averaging(ManyTrees):
             nothing = np.empty(0, np.int64)
             seed, ensemble = draw_seed(self.random_state), Ensemble((), nothing, nothing)
         if numbers := range(len(ensemble.trees), self.n_estimators):
-            backend, trees, bags = self._grow(problem, settings, seed, numbers, sampling)
+            bags = draw_bags(seed, numbers, sampling, problem.weights)
+            finish = partial(pruned_tree, ccp_alpha=float(template.ccp_alpha), cp=template.cp)
+
+            def grow(backend: Backend, advance: Advance) -> tuple[str, list[Tree]]:
+                return backend.name, grow_carts(backend, problem, settings, bags, advance, finish)
+
+            n_passes = len(numbers) * sampling.share_seen
+            backend, trees = self._on_bins(problem, settings, len(numbers), n_passes, grow)
             ensemble = Ensemble(
                 (*ensemble.trees, *trees), np.append(ensemble.keys, bags.keys), bags.bounds
             )
@@ -83,6 +96,10 @@ class Averaging(ManyTrees):
                 self._origins, self.ensemble_.trees, strict=True
             )
         ]
+
+    def _costs_of(self, ensemble: Ensemble) -> Array:
+        """Those that the mean shares are judged by. Hard votes have weighed them already."""
+        return ensemble.trees[-1].costs[: 0 if self._is_hard() else None]
 
     def _sampling(self, n_rows: int) -> Sampling:
         given: Any = 1.0 if self.max_samples is None else self.max_samples
@@ -119,7 +136,9 @@ class Averaging(ManyTrees):
             predictions = found[is_scored]
         else:
             name, metric = "oob_decision_function_", accuracy_score
-            y, predictions = classes[y], classes[found[is_scored].argmax(axis=1)]
+            costs, shares = self._costs_of(ensemble), found[is_scored]
+            places = cheapest_classes(shares, costs) if len(costs) else shares.argmax(axis=1)
+            y, predictions = classes[y], classes[places]
         metric = self.oob_score if callable(self.oob_score) else metric
         return {name: found, "oob_score_": float(metric(y, predictions)) if len(y) else np.nan}
 
@@ -132,7 +151,10 @@ class AveragingClassifier(Classifier, Averaging):
         return self._combined(self._features(X), lambda shares: shares)
 
     def _outcomes(self, combined: Array) -> Array:
-        return self._likeliest(combined)
+        costs = self._costs_of(self.ensemble_)
+        if not len(costs):
+            return self._likeliest(combined)
+        return self._labels(beside(cheapest_classes(to_host(combined), costs), combined))
 
 
 class AveragingRegressor(Regressor, Averaging):

@@ -1,13 +1,13 @@
 """What every estimator does alike: read its input, grow trees, and remember its columns."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.protocol import Backend
+from gputree.backends.protocol import Advance, Backend
 from gputree.backends.switch import adopt, at_home, run_on_backend
 from gputree.backends.threads import Threads, thread_count
 from gputree.data.arrays import Array, look_up, to_host
@@ -18,16 +18,17 @@ from gputree.data.frames import Columns
 from gputree.data.problem import Problem
 from gputree.data.schema import PLAIN, TEXT, Meaning, Schema
 from gputree.data.sources import model_places, open_table, places_by_name
+from gputree.data.stakes import cost_matrix, staked_weights
 from gputree.data.tables import Table
 from gputree.data.target import Target, as_labels, class_target, regression_target, target_values
 from gputree.data.weights import row_weights
-from gputree.growth.bags import Sampling, draw_bags
-from gputree.growth.cart import grow_carts
+from gputree.growth.cart import bin_for_carts
 from gputree.growth.progress import expected_steps, reporting
 from gputree.growth.settings import Settings
-from gputree.kernels.layout import Bags
 from gputree.model.container import FilePath
-from gputree.model.tree import Tree
+
+Result = TypeVar("Result")
+Job = Callable[[Backend, Advance], Result]
 
 
 class Model(BaseEstimator):
@@ -137,27 +138,34 @@ class Model(BaseEstimator):
         with at_home(X, y, sample_weight):
             table, y, given = read_examples(adopt(X), adopt(y), adopt(sample_weight), self.n_jobs)
             target = self._target(target_values(y))
-            weights = row_weights(given, getattr(tree, "class_weight", None), target)
-            return Problem(*training_features(table, tree.categorical_features), target, weights)
+            class_weight, priors = (
+                getattr(tree, name, None) for name in ("class_weight", "priors")
+            )
+            if class_weight is not None and priors is not None:
+                raise ValueError("priors and class_weight both weigh the classes. Give only one.")
+            costs = cost_matrix(getattr(tree, "costs", None), target)
+            weights = staked_weights(
+                row_weights(given, class_weight, target), target, priors, costs
+            )
+            features, schema = training_features(table, tree.categorical_features)
+            return Problem(features, schema, target, weights, costs)
 
-    def _grow(
-        self, problem: Problem, settings: Settings, seed: int, numbers: range, sampling: Sampling
-    ) -> tuple[str, list[Tree], Bags]:
-        """The backend used, the trees of these numbers, and their bags."""
-        n_values = problem.features.n_rows * problem.features.n_columns * len(numbers)
-        n_passes = len(numbers) * sampling.share_seen
+    def _on_bins(
+        self, problem: Problem, settings: Settings, n_trees: int, n_passes: float, job: Job[Result]
+    ) -> Result:
+        """Bin for some CART trees, which see all the rows `n_passes` times, and run a job."""
+        n_values = problem.features.n_rows * problem.features.n_columns * n_trees
         n_steps = expected_steps(problem.weights.n_active, settings.max_depth, n_passes)
         with (
             Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
             reporting(self.verbose, n_steps) as progress,
         ):
-            bags = draw_bags(seed, numbers, sampling, problem.weights)
 
-            def grow(backend: Backend) -> tuple[str, list[Tree], Bags]:
-                trees = grow_carts(backend, problem, settings, bags, threads, progress.advance)
-                return backend.name, trees, bags
+            def run(backend: Backend) -> Result:
+                bin_for_carts(backend, problem, settings, n_trees, threads)
+                return job(backend, progress.advance)
 
-            return run_on_backend(self.backend, problem, n_values, threads, grow)
+            return run_on_backend(self.backend, problem, n_values, threads, run)
 
     def _remember(self, schema: Schema, classes: Any, backend: str) -> None:
         for name in "feature_names_in_", "n_dropped_rows_":

@@ -9,11 +9,13 @@ from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegresso
 def _tree_like(forest: Any, kind: Any) -> Any:
     if forest.max_samples is not None and not forest.bootstrap:
         raise ValueError("max_samples needs bootstrap=True.")
-    return kind(**{name: getattr(forest, name) for name in kind().get_params()})
+    return kind(
+        **{name: getattr(forest, name) for name in kind().get_params() if hasattr(forest, name)}
+    )
 
 
 class RandomForestClassifier(AveragingClassifier):
-    """A forest, with scikit-learn's parameters and those of `DecisionTreeClassifier`.
+    """A forest, with scikit-learn's parameters and a gputree tree's for input and backends.
 
     Parameters
     ----------
@@ -37,6 +39,7 @@ class RandomForestClassifier(AveragingClassifier):
         oob_score: Any = False,
         random_state: Any = None,
         warm_start: bool = False,
+        ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         class_weight: Any = None,
         voting: str = "soft",
@@ -54,7 +57,7 @@ class RandomForestClassifier(AveragingClassifier):
 
 
 class RandomForestRegressor(AveragingRegressor):
-    """A forest, with scikit-learn's parameters and those of `DecisionTreeRegressor`."""
+    """A forest, with scikit-learn's parameters and a gputree tree's for input and backends."""
 
     def __init__(
         self,
@@ -72,6 +75,7 @@ class RandomForestRegressor(AveragingRegressor):
         oob_score: Any = False,
         random_state: Any = None,
         warm_start: bool = False,
+        ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",

@@ -77,7 +77,7 @@ class ManyTrees(Model):
     def _as_estimator(self, tree: Tree, unfitted: Any, max_features: int) -> Any:
         names = _COPIED + ["classes_", "n_classes_"] * is_classifier(unfitted)
         learned = {name: value for name, value in vars(self).items() if name in names}
-        vars(unfitted).update(learned, max_features_=max_features, tree_=tree)
+        vars(unfitted).update(learned, max_features_=max_features, tree_=tree, _largest=tree)
         return unfitted
 
     def _check_warm_start(self, problem: Problem, n_fitted: int, changes: dict[str, bool]) -> None:

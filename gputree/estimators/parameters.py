@@ -59,6 +59,18 @@ _ALLOWED: dict[str, tuple[str, list[Check]]] = {
         [_one_of(None, "sqrt", "log2"), _whole(1), _fraction],
     ),
     "max_leaf_nodes": ("None or a whole number from 2", [_one_of(None), _whole(2)]),
+    "ccp_alpha": ("a number from 0", [_number(0, math.inf)]),
+    "cp": ("None or a finite number from 0", [_one_of(None), _number(0, _HUGE)]),
+    "prune": ("None, 'cv' or '1se'", [_one_of(None, "cv", "1se")]),
+    "cv": (
+        "a number of folds from 2, each row's fold, a splitter, or pairs of row numbers",
+        [_whole(2), lambda v: not isinstance(v, str) and (hasattr(v, "split") or np.iterable(v))],
+    ),
+    "n_leaves": ("a whole number from 1", [_whole(1)]),
+    "priors": (
+        "None, 'equal', a share for each class, or a dict of shares by class",
+        [_one_of(None, "equal"), lambda value: np.iterable(value) and not isinstance(value, str)],
+    ),
     "class_weight": (
         "None, 'balanced' or a dict of weights by class",
         [_one_of(None, "balanced"), lambda value: isinstance(value, Mapping)],

@@ -37,6 +37,7 @@ from gputree.model.saved_columns import (
 )
 from gputree.model.saved_trees import describe_trees, restore_trees
 from gputree.model.tree import Tree
+from gputree.pruning.validation import COLUMNS, CvTable
 
 _KINDS = {kind.__name__: kind for by_task in ESTIMATORS.values() for kind in by_task.values()}
 _MOST_SEED = 2**32
@@ -45,6 +46,7 @@ _MOST_SEED = 2**32
 def save(model: Any, path: FilePath) -> None:
     """See `Model.save`."""
     trees = model.ensemble_.trees if hasattr(model, "ensemble_") else [model.tree_]
+    table = getattr(model, "cv_table_", None)
     document = {
         "written_by": gputree.__version__,
         "estimator": _describe_estimator(model),
@@ -52,7 +54,8 @@ def save(model: Any, path: FilePath) -> None:
         "classes": describe_classes(model.classes_) if is_classifier(model) else None,
         "backend": model.backend_,
         "n_dropped_rows": getattr(model, "n_dropped_rows_", None),
-        "trees": describe_trees(trees),
+        "trees": describe_trees(trees if table is None else [*trees, model._largest]),
+        "cv_table": table,
     }
     if isinstance(model, Averaging):
         document["averaging"] = _describe_averaging(model)
@@ -98,9 +101,17 @@ def _restore(saved: dict[str, Any]) -> Model:
     if isinstance(model, Boosting):
         _restore_boosting(model, saved["boosting"], trees)
     else:
-        require(len(trees) == 1, "the wrong number of trees")
-        model.tree_ = trees[0]
+        table = saved["cv_table"] and _restore_table(saved["cv_table"])
+        require(len(trees) == 1 + bool(table), "the wrong number of trees")
+        model._keep(trees[0], trees[-1], table or None)
     return model
+
+
+def _restore_table(saved: dict[str, Any]) -> CvTable:
+    types = {name: np.int64 if name == "n_splits" else float for name in COLUMNS}
+    return {
+        name: vector(saved[name], types[name], len(saved["cp"]), name).copy() for name in COLUMNS
+    }
 
 
 def _describe_averaging(model: Averaging) -> dict[str, Any]:
@@ -185,6 +196,8 @@ def _describe_estimator(estimator: Any) -> dict[str, Any]:
     given = estimator.get_params(deep=False)
     if callable(given.get("oob_score")):  # code is not saved, though the score that it gave is
         given["oob_score"] = True
+    if not isinstance(given.get("cv", 0), Integral):  # nor are folds, which fit no other rows
+        given["cv"] = type(estimator)().cv
     return {
         "class": name,
         "parameters": {key: _describe(key, value) for key, value in given.items()},

@@ -1,16 +1,23 @@
 """CART as scikit-learn estimators."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.backends.protocol import Advance, Backend
 from gputree.backends.routing import route, route_row
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.features import Features
+from gputree.data.folds import make_folds
+from gputree.data.notices import warn
+from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Model, Regressor
 from gputree.estimators.parameters import (
     check_parameter,
@@ -18,14 +25,21 @@ from gputree.estimators.parameters import (
     draw_seed,
     resolve_settings,
 )
-from gputree.explain.text import TreeText
-from gputree.growth.bags import Sampling
+from gputree.explain.text import TreeText, pruned_to_root
+from gputree.growth.bags import Sampling, draw_bags
+from gputree.growth.cart import grow_carts
+from gputree.model.tree import Tree
+from gputree.pruning.sequence import pruned_tree, sequence_of
+from gputree.pruning.validation import CvTable, chosen_row, cross_validate
 
 PRINTED_DEPTH = 5
 
 
 class _DecisionTree(Model):
     _fitted_attribute = "tree_"
+    ccp_alpha: float
+    cp: Any
+    prune: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
@@ -33,11 +47,88 @@ class _DecisionTree(Model):
         problem = self._problem(X, y, sample_weight, self)
         settings = resolve_settings(self, problem)
         is_random = settings.max_features < settings.n_tree_columns
-        seed = draw_seed(self.random_state) if is_random else 0
-        backend, (tree,), _ = self._grow(problem, settings, seed, range(1), Sampling())
+        is_seeded = is_random or (self.prune and self.random_state is not None)
+        seed = draw_seed(self.random_state) if is_seeded else 0
+        bags = draw_bags(seed, range(1), Sampling(), problem.weights)
+        folds = make_folds(self.cv, problem, seed) if self.prune else []
+        cp = self.cp if self.prune is None else self.cp or 0.0
+
+        def job(backend: Backend, advance: Advance) -> tuple[str, Tree, Tree, CvTable | None]:
+            def grow(own: Problem) -> Tree:
+                backend.reweigh(own)
+                return grow_carts(backend, own, settings, bags, advance, lambda tree: tree)[0]
+
+            def regrow(fold: Problem) -> Tree:
+                return pruned_tree(grow(fold), self.ccp_alpha, None)
+
+            grown = grow(problem)
+            tree, table = pruned_tree(grown, self.ccp_alpha, cp), None
+            if self.prune:
+                table = cross_validate(tree, cp, problem, folds, regrow, self.n_jobs)
+            return backend.name, grown, tree, table
+
+        backend, grown, largest, table = self._on_bins(problem, settings, 1, 1 + len(folds), job)
+        tree = largest
+        if table is not None:
+            tree = pruned_tree(largest, 0, table["cp"][chosen_row(table, self.prune)])
+        if cp is not None and tree.n_leaves == 1 < grown.n_leaves:
+            warn(pruned_to_root(tree))
         self._remember(problem.schema, problem.target.classes, backend)
-        self.max_features_, self.tree_ = settings.max_features, tree
+        self.max_features_ = settings.max_features
+        self._keep(tree, largest, table)
         return self
+
+    def _keep(self, tree: Tree, largest: Tree, table: CvTable | None) -> None:
+        """`largest` is that of the table's last row, which `pruned` can go back to."""
+        self.__dict__.pop("cv_table_", None)
+        if table is not None:
+            self.cv_table_ = table
+        self._largest, self.tree_ = largest if table else tree, tree
+
+    def pruned(
+        self,
+        *,
+        n_leaves: int | None = None,
+        cp: float | None = None,
+        ccp_alpha: float | None = None,
+    ) -> Self:
+        """A pruned copy, with no refit. After `prune=`, any subtree of `cv_table_` can be had.
+
+        `n_leaves` picks the largest that `cp` can select with at most so many.
+        """
+        check_is_fitted(self)
+        given = {"n_leaves": n_leaves, "cp": cp, "ccp_alpha": ccp_alpha}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        if len(chosen) != 1:
+            raise ValueError("pruned takes exactly one of n_leaves, cp and ccp_alpha.")
+        check_parameter(*next(iter(chosen.items())))
+        if n_leaves is not None:
+            sequence = sequence_of(self._largest, by_risk=True)
+            prices, n_splits, _ = sequence.steps(0.0)
+            cp = float(prices[n_splits < n_leaves][-1] / (sequence.root_loss or 1))
+        model = copy(self)
+        model._keep(
+            pruned_tree(self._largest, ccp_alpha or 0, cp),
+            self._largest,
+            getattr(self, "cv_table_", None),
+        )
+        model.prune, model.ccp_alpha = None, max(self.ccp_alpha, ccp_alpha or 0)
+        model.cp = self.cp if cp is None else max(self.cp or 0, cp)
+        return model
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow a tree, and give the `ccp_alphas` at which it shrinks, with its `impurities`."""
+        tree = (
+            clone(self)
+            .set_params(ccp_alpha=0.0, cp=None, prune=None)
+            .fit(X, y, sample_weight)
+            .tree_
+        )
+        prices, _, losses = sequence_of(tree, by_risk=False).steps(0.0)
+        alphas, impurities = (
+            x[::-1] * tree.target_unit * tree.target_unit for x in (prices, losses)
+        )
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     def apply(self, X: Any) -> Array:
         """The number of the leaf that each row reaches."""
@@ -77,7 +168,10 @@ class _DecisionTree(Model):
                 f"feature_names has {len(names)} names for {self.n_features_in_} columns."
             )
         text = TreeText(self.tree_, self._schema, list(names), getattr(self, "classes_", None))
-        return text.render(type(self).__name__, max_depth)
+        lines = text.render(type(self).__name__, max_depth)
+        is_pruned = self.ccp_alpha or self.cp is not None or self.prune
+        is_root = is_pruned and self.tree_.n_leaves == 1 and self.tree_.impurity[0] > 0
+        return f"{lines}\n{pruned_to_root(self.tree_)}" if is_root else lines
 
     def __str__(self) -> str:
         return self.to_text() if self.__sklearn_is_fitted__() else repr(self)
@@ -99,6 +193,15 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
     Parameters
     ----------
     criterion : {"gini", "entropy", "log_loss", "misclassification"}
+    priors : "equal", a share for each class, or a dict of those by label
+        The classes' shares where the model will be used, if the training rows' differ.
+    costs : `costs[true][predicted]`, as a matrix or as dicts by label
+        What each error costs. A leaf predicts the class of least expected cost.
+    cp : float or None
+        Prune each subtree that saves no more than this share of the root's risk for each split.
+    prune : {None, "cv", "1se"}
+        Choose `cp` by cross-validation: the best, or the simplest within a standard error of it.
+    cv : int, each row's fold, a splitter, or pairs of row numbers
     monotonic_cst : 1, -1 or 0 for each column, or a dict of those by name
         Whether the second class's share must rise with it, or fall.
     categorical_features : "auto", column names or numbers, or a boolean for each column
@@ -126,6 +229,12 @@ class DecisionTreeClassifier(Classifier, _DecisionTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
+        priors: Any = None,
+        costs: Any = None,
+        ccp_alpha: float = 0.0,
+        cp: float | None = None,
+        prune: str | None = None,
+        cv: Any = 10,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
         max_bins: int | str = "auto",
@@ -166,6 +275,10 @@ class DecisionTreeRegressor(Regressor, _DecisionTree):
         random_state: Any = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        cp: float | None = None,
+        prune: str | None = None,
+        cv: Any = 10,
         monotonic_cst: Any = None,
         categorical_features: Any = "auto",
         max_bins: int | str = "auto",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gputree.data.schema import PLAIN, Meaning, Schema
 from gputree.explain.values import comparison, number_words, printable, value_words
-from gputree.model.tree import UNDEFINED, Tree, starts_of
+from gputree.model.tree import UNDEFINED, Tree, cheapest_classes, starts_of
 
 _MOST_LISTED_LEVELS, _MOST_LISTED_CHARACTERS = 8, 60
 
@@ -18,6 +18,14 @@ _MOST_LISTED_LEVELS, _MOST_LISTED_CHARACTERS = 8, 60
 def counted(count: int, one: str, many: str) -> str:
     """A number with its noun."""
     return f"{count:,} {one if count == 1 else many}"
+
+
+def pruned_to_root(tree: Tree) -> str:
+    """What to tell the user of a tree that has lost all its splits."""
+    hint = " If a rare class matters more than its rows suggest, set priors= or costs=."
+    return "The tree was pruned to its root: no split repays its price." + hint * (
+        tree.n_labels > 0
+    )
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,7 @@ class TreeText:
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:
-        """By tally, as they are after any constraint."""
-        tree = self.tree
-        if tree.n_labels and len(tree.tally_means):
-            return tree.tally_means * tree.leaf_weights().repeat(tree.tally_counts)
-        return tree.tally_weights
+        return self.tree.tally_masses()
 
     def _outcome(self, node: int) -> str:
         tree, last = self.tree, node
@@ -79,8 +83,13 @@ class TreeText:
             # Enough digits to show the targets' spread, however far from zero they lie.
             digits = 4 + int(np.log10(np.clip(abs(mean) / tree.target_unit, 1, 1e13)))
             return f"{number_words(float(f'{mean:.{digits}g}'))} ({rows})"
-        by_class = np.bincount(tree.tally_labels[under], shares)
-        return f"{printable(self.classes[by_class.argmax()])} ({by_class.max():.1%} of {rows})"
+        by_class = np.bincount(tree.tally_labels[under], shares, tree.n_labels)
+        chosen = (
+            cheapest_classes(by_class[None], tree.costs)[0]
+            if len(tree.costs)
+            else by_class.argmax()
+        )
+        return f"{printable(self.classes[chosen])} ({by_class[chosen]:.1%} of {rows})"
 
     def _condition(self, node: int, side: int) -> str:
         tree, column, split = (

@@ -153,6 +153,7 @@ def _grow_steps(
         n_features=problem.features.n_columns,
         n_labels=0,
         criterion="squared_error",
+        costs=problem.costs,
         weight_unit=1.0,
         target_unit=1.0 if is_quantile else 2.0**schedule.loss.unit_exponent,
     )

@@ -1,6 +1,7 @@
 """Grow CART trees from validated data and limits."""
 
 import math
+from collections.abc import Callable
 
 from gputree.backends.binning import bin_columns
 from gputree.backends.protocol import Advance, Backend, Planting, Stand
@@ -23,17 +24,23 @@ CRITERIA = {
 _TARGET_BITS = 40
 
 
+def bin_for_carts(
+    backend: Backend, problem: Problem, settings: Settings, n_trees: int, threads: Threads
+) -> None:
+    """Once for all the trees."""
+    by_column = settings.repays_transposing(n_trees, problem.features.n_columns)
+    bin_columns(backend, problem, settings.max_bins, by_column, threads)
+
+
 def grow_carts(
     backend: Backend,
     problem: Problem,
     settings: Settings,
     bags: layout.Bags,
-    threads: Threads,
     advance: Advance,
+    finish: Callable[[Tree], Tree],
 ) -> list[Tree]:
-    """Bin once, then grow and read off a tree for each bag."""
-    by_column = settings.repays_transposing(len(bags.keys), problem.features.n_columns)
-    bin_columns(backend, problem, settings.max_bins, by_column, threads)
+    """Grow, read off and `finish` a tree for each bag."""
     rule, signs = _rule(problem, settings, is_sampled=len(bags.bounds) > 0), settings.signs
 
     def grow(stand: Stand) -> list[Tree]:
@@ -43,10 +50,11 @@ def grow_carts(
             n_features=problem.features.n_columns,
             n_labels=rule.n_classes,
             criterion=settings.criterion,
+            costs=problem.costs,
             weight_unit=problem.weights.unit,
             target_unit=2.0**rule.target_exponent,
         )
-        return [constrain(tree, signs) for tree in trees] if len(signs) else trees
+        return [finish(constrain(tree, signs) if len(signs) else tree) for tree in trees]
 
     return backend.plant(Planting(rule, signs, bags), grow)
 

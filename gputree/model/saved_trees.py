@@ -38,6 +38,7 @@ def _fields(n_features: int, n_labels: int) -> dict[str, tuple[Any, float | None
         "tally_weights": (np.float64, 0, _HUGE),
         "tally_means": (np.float64, -_HUGE, _HUGE),
         "tally_variances": (np.float64, None, 0),
+        "costs": (np.float64, 0, 1e100),
     }
 
 
@@ -95,11 +96,13 @@ def _check_sizes(fields: Arrays, lengths: Arrays, n_labels: int) -> None:
         "tally_weights": n_tallies,
         "tally_means": n_tallies * (lengths["tally_means"] > 0 if n_labels else 1),
         "tally_variances": n_tallies * (not n_labels),
+        "costs": n_labels**2 * (lengths["costs"] > 0),
     }
     for name, counts in expected.items():
         require((lengths[name] == counts).all(), f"{name} of the wrong length")
     totals = np.add.reduceat(fields["tally_counts"], starts_of(n_splits + 1)[:-1], dtype=np.int64)
     require((totals == n_tallies).all(), "leaves with the wrong number of tallies")
+    require(fields["costs"].reshape(-1, n_labels or 1).any(axis=1).all(), "a class of no cost")
     if not (weights := fields["tally_weights"]).all():  # a constraint lists absent classes too
         heaviest = np.maximum.reduceat(weights, starts_of(fields["tally_counts"])[:-1])
         require(heaviest.all(), "a leaf of no weight")

@@ -11,6 +11,8 @@ from scipy import sparse
 
 NO_CHILD, UNDEFINED = -1, -2  # scikit-learn's marks for a leaf's children, and its feature
 
+_TIED_RISKS = 1 + 2.0**-44
+
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 Value = TypeVar("Value")
@@ -56,6 +58,8 @@ class Tree:
     tally_weights: Floats
     tally_means: Floats  # for classes, empty; or their shares, where a constraint has moved those
     tally_variances: Floats
+    # (true, predicted), flat; or empty. The tallies' weights then include their `class_factors`.
+    costs: Floats
 
     # Weights and squares are stored in these units, which keeps their sums finite.
     weight_unit: float
@@ -172,6 +176,8 @@ class Tree:
         """By leaf: its mean, or the first of its heaviest classes."""
         if not self.n_labels:
             return self.tally_means
+        if len(self.costs):
+            return cheapest_classes(self.leaf_shares, self.costs)
         owners = owners_of(self.tally_counts)
         sizes = self.tally_means if len(self.tally_means) else self.tally_weights
         heaviest = np.maximum.reduceat(sizes, starts_of(self.tally_counts)[:-1])
@@ -184,16 +190,29 @@ class Tree:
         values = np.zeros((self.node_count, max(self.n_labels, 1)))
         amounts = self.tally_shares() if self.n_labels else self.tally_means
         values[self.leaves[owners_of(self.tally_counts)], self.tally_labels] = amounts
+        masses = np.bincount(owners_of(self.tally_counts), self.tally_masses())
+        masses = self._sum_upward(self._by_node(0, masses))
         for nodes in self._levels_upward():
-            share = self._weights[nodes] / self._weights[self.parents[nodes]]
+            share = masses[nodes] / masses[self.parents[nodes]]
             np.add.at(values, self.parents[nodes], values[nodes] * share[:, None])
         return values[:, None, :]
 
     @_derived
     def impurity(self) -> Floats:
         """Each node's impurity under `criterion`."""
-        owners = owners_of(self.tally_counts)
-        shares = self.tally_weights / self.leaf_weights()[owners]
+        own = self._by_node(self.split_gains, self.leaf_impurities())
+        of_root = self._weights / self._weights[0]
+        return self._sum_upward(own) / of_root * self.target_unit * self.target_unit
+
+    @_derived
+    def class_factors(self) -> Floats:
+        """What each class's errors cost in all. Growth multiplies its weights by that."""
+        return self.costs.reshape(self.n_labels, -1).sum(axis=1)
+
+    def leaf_impurities(self) -> Floats:
+        """Each leaf's impurity times its share of the weight, in the unit of `split_gains`."""
+        owners, weights = owners_of(self.tally_counts), self.leaf_weights()
+        shares = self.tally_weights / weights[owners]
         if self.criterion == "misclassification":
             highest = np.maximum.reduceat(shares, starts_of(self.tally_counts)[:-1])
             terms = shares * (1 - highest[owners])
@@ -201,15 +220,21 @@ class Tree:
             terms = -shares * np.log2(shares + (shares == 0))
         else:
             terms = shares * (1 - shares) if self.criterion == "gini" else self.tally_variances
-        of_root = self._weights / self._weights[0]
-        own = self._by_node(self.split_gains, np.bincount(owners, terms) * of_root[self.leaves])
-        return self._sum_upward(own) / of_root * self.target_unit * self.target_unit
+        return np.bincount(owners, terms) * (weights / weights.sum())
+
+    def tally_masses(self) -> Floats:
+        """The weights that predictions follow: after any constraint, and without the costs."""
+        masses = self.tally_weights
+        if self.n_labels and len(self.tally_means):
+            masses = self.tally_means * self.leaf_weights().repeat(self.tally_counts)
+        return masses / self.class_factors[self.tally_labels] if len(self.costs) else masses
 
     def tally_shares(self) -> Floats:
         """Each tally's share of its leaf."""
-        if self.n_labels and len(self.tally_means):
+        if self.n_labels and len(self.tally_means) and not len(self.costs):
             return self.tally_means
-        return self.tally_weights / np.repeat(self.leaf_weights(), self.tally_counts)
+        masses = self.tally_masses()
+        return masses / np.bincount(owners_of(self.tally_counts), masses).repeat(self.tally_counts)
 
     def leaf_weights(self) -> NDArray[Any]:
         """Each leaf's weight, in `weight_unit`."""
@@ -248,6 +273,13 @@ class Tree:
         for nodes in self._levels_upward():
             np.add.at(values, self.parents[nodes], values[nodes])
         return values
+
+
+def cheapest_classes(shares: Any, costs: Floats) -> NDArray[np.int64]:
+    """For each row of class shares, dense or sparse, the first class of least expected cost."""
+    count = shares.shape[1]
+    risks = sparse.csr_array(shares) @ costs.reshape(count, count)  # BLAS would vary the last bits
+    return np.argmax(risks <= risks.min(axis=1)[:, None] * _TIED_RISKS, axis=1).astype(np.int64)
 
 
 def label_type(n_labels: int) -> type[np.integer[Any]]:

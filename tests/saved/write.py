@@ -42,11 +42,13 @@ def main():
     targets = {"classification": np.array(["low", "mid", "high"])[amounts.astype(int) % 3]}
     for task, y in (targets | {"regression": amounts}).items():
         for kind, options in {
-            "cart": {"max_leaf_nodes": 12},
+            "cart": {"max_leaf_nodes": 12, "prune": "cv", "cv": [(range(60), range(60))]},
             "forest": {"n_estimators": 12, "max_depth": 2, "oob_score": True},
             "bagging": {"n_estimators": 2, "max_features": 0.6},
             "boosting": {"n_estimators": 2, "min_samples_leaf": 6, "early_stopping": True},
         }.items():
+            if (kind, task) == ("cart", "classification"):
+                options |= {"costs": {"low": {"mid": 2}}, "priors": "equal"}
             model = gputree.fit(table(), y, model=kind, task=task, random_state=1, **options)
             model.save(path := folder / f"{type(model).__name__}.gputree")
             path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")

@@ -32,13 +32,16 @@ class CpuBackend:
     name = "cpu"
 
     def __init__(self, problem: Problem, threads: Threads) -> None:
-        self._problem, self._threads = problem, threads
+        self._threads = threads
         self._blocks = [Block(to_host(values), mask) for values, mask in problem.features.blocks]
         self._columns = column_table(self._blocks)
-        weights = problem.weights.values
-        self._weights = np.empty(0) if weights is None else to_host(weights)
         self._codes = self._by_column = np.empty(0, np.uint8)
         self._scorer: CpuScorer | None = None
+        self.reweigh(problem)
+
+    def reweigh(self, problem: Problem) -> None:
+        self._problem, weights = problem, problem.weights.values
+        self._weights = np.empty(0) if weights is None else to_host(weights)
         self._source: Entries | None = None
         self._stands: dict[int | None, CpuStand] = {}
 

@@ -55,11 +55,11 @@ class CudaBackend:
     name = "cuda"
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._cleanup = problem, ExitStack()
+        self._cleanup = ExitStack()
         self._device, self._stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
         self._allocator = cupy.cuda.get_allocator()
         self._reading = threading.Lock()  # or every thread would compile the kernels
-        features, weights = problem.features, problem.weights.values
+        features = problem.features
         self._is_in_place = (
             features.is_on_device and features.blocks[0].values.device == self._device
         )
@@ -67,9 +67,13 @@ class CudaBackend:
         if not self._is_in_place:
             self._blocks = [Block(to_host(values), mask) for values, mask in features.blocks]
         self._given_columns = column_table(self._blocks)
-        self._weights = cupy.empty(0, np.float64) if weights is None else cupy.asarray(weights)
         self._bins: Bins | None = None
         self._scorer: CudaScorer | None = None
+        self.reweigh(problem)
+
+    def reweigh(self, problem: Problem) -> None:
+        self._problem, weights = problem, problem.weights.values
+        self._weights = cupy.empty(0, np.float64) if weights is None else cupy.asarray(weights)
         self._stand: CudaStand | None = None
         self._targets: Any = None
 

@@ -1,0 +1,1 @@
+"""Make grown trees smaller."""

@@ -1,0 +1,76 @@
+"""The nested subtrees that a rising price on leaves selects (Breiman et al. 1984)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputree.kernels.cpu.pruning import Links, Weighing, price_splits, weigh_nodes
+from gputree.model.tree import Floats, Tree, starts_of
+from gputree.pruning.collapse import keep_splits
+
+_PRICE_BITS = 40  # prices that differ by rounding alone become equal
+SLACK = 1 + 2.0**-36  # and a price that is given again still reaches its own splits
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Losses and prices are per unit of the root's weight, in squares of the tree's target unit."""
+
+    tree: Tree
+    root_loss: float
+    gains: Floats  # by node
+    prices: Floats  # by node: it is a split while the price of a leaf is lower
+    parents: NDArray[np.int32]
+    decisions: Floats  # by node: its class, or its mean in the target unit
+
+    def subtree(self, price: float) -> Tree:
+        """The smallest subtree with the least loss plus `price` times its leaves."""
+        return keep_splits(self.tree, self.prices > price * SLACK, self.parents)
+
+    def steps(self, floor: float) -> tuple[Floats, NDArray[np.int64], Floats]:
+        """From the root to the subtree at `floor`: each one's lowest price, splits and loss."""
+        is_kept = self.prices > floor * SLACK
+        prices, places = np.unique(-self.prices[is_kept], return_inverse=True)
+        saved = np.append(0, np.bincount(places, self.gains[is_kept]).cumsum())
+        losses = np.maximum(self.root_loss - saved, 0)
+        return np.append(-prices, floor), starts_of(np.bincount(places)), losses
+
+
+def sequence_of(tree: Tree, by_risk: bool) -> Sequence:
+    """The loss is the cost of errors or else the impurity, which for a regression are the same."""
+    n, masses, is_split = tree.node_count, tree.tally_masses(), tree.n_children > 0
+    nodes = Weighing(
+        tree.n_children,
+        starts_of(tree.tally_counts),
+        tree.tally_labels.astype(np.int32),
+        masses / masses.sum(),
+        np.empty(0) if tree.n_labels else tree.tally_means / tree.target_unit,
+        tree.costs,
+        np.zeros(tree.n_labels),
+        **{name: np.empty(n) for name in ("decisions", "risks", "gains")},
+        rights=np.empty(n, np.int32),
+        stack=np.empty(2 * tree.n_leaves + 2, np.int64),
+    )
+    weigh_nodes(nodes)
+    gains, root_loss = nodes.gains, float(nodes.risks[0])
+    if not (by_risk and tree.n_labels):
+        gains[is_split] = tree.split_gains
+        root_loss = float(tree.split_gains.sum() + tree.leaf_impurities().sum())
+    parents, counts, heaps = (np.empty(count, np.int32) for count in (n, n, 3 * n))
+    links = Links(tree.n_children, nodes.rights, gains.copy(), np.empty(n), parents, counts, heaps)
+    price_splits(links)
+    fractions, exponents = np.frexp(links.prices)
+    prices = np.ldexp(np.rint(fractions * 2.0**_PRICE_BITS), exponents - _PRICE_BITS)
+    return Sequence(tree, root_loss, gains, prices, parents, nodes.decisions)
+
+
+def pruned_tree(tree: Tree, ccp_alpha: float, cp: float | None) -> Tree:
+    """By impurity, as in scikit-learn, and then by risk relative to the root's, as in rpart."""
+    if ccp_alpha > 0:
+        price = ccp_alpha / tree.target_unit / tree.target_unit
+        tree = sequence_of(tree, by_risk=False).subtree(price)
+    if cp is not None:
+        sequence = sequence_of(tree, by_risk=True)
+        tree = sequence.subtree(cp * sequence.root_loss)
+    return tree

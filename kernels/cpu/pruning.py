@@ -1,0 +1,176 @@
+"""Cost-complexity pruning of a binary tree. This runs on the host for every backend."""
+
+import math
+
+from numba import int64
+
+from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
+
+_ROUNDING = 2.0**-40  # of a node's risk: a split that saves less saves nothing
+
+
+class Weighing(Struct):
+    """A tree's tallies, and what each node would decide as a leaf."""
+
+    n_children: Bytes
+    tally_starts: Int64s  # by leaf
+    labels: Int32s  # by tally; these two are overwritten
+    masses: Float64s
+    means: Float64s  # by leaf; empty for classes
+    costs: Float64s  # (true, predicted); empty if each error costs 1
+    sums: Float64s  # zeros, by class
+    decisions: Float64s  # by node: a class or a mean
+    risks: Float64s  # by node: for classes, the cost of that; otherwise its mass
+    gains: Float64s  # by node: for classes, the risk that its split saves
+    rights: Int32s  # by node: its second child
+    stack: Int64s  # room for a node and a start for each leaf, and one more
+
+
+@helper
+def _decide(tree: Weighing, node: int, start: int, stop: int) -> None:
+    labels, masses, n_classes = tree.labels, tree.masses, len(tree.sums)
+    best, least = n_classes, math.inf
+    if len(tree.costs):
+        for choice in range(n_classes):
+            risk = 0.0
+            for i in range(start, stop):
+                risk += masses[i] * tree.costs[labels[i] * n_classes + choice]
+            best, least = (choice, risk) if risk < least else (best, least)
+    else:
+        heaviest, least = -1.0, 0.0
+        for i in range(start, stop):
+            if masses[i] > heaviest or (masses[i] == heaviest and labels[i] < best):
+                best, heaviest = labels[i], masses[i]
+        for i in range(start, stop):
+            least += masses[i] * (labels[i] != best)
+    tree.decisions[node], tree.risks[node] = best, least
+
+
+@helper
+def _merge_tallies(tree: Weighing, start: int, stop: int) -> int:
+    """Leave one tally for each class at the end of the range, and return where they start."""
+    labels, first = tree.labels, stop
+    for i in range(start, stop):
+        tree.sums[labels[i]] += tree.masses[i]
+    for i in range(stop - 1, start - 1, -1):
+        label = labels[i]
+        if tree.sums[label] > 0:
+            first -= 1
+            labels[first], tree.masses[first], tree.sums[label] = label, tree.sums[label], 0.0
+    return first
+
+
+@kernel
+def weigh_nodes(tree: Weighing) -> None:
+    """From the last node up. Subtrees that await their parent keep their tallies on a stack."""
+    leaf, height, stack, risks = len(tree.tally_starts) - 1, 2, tree.stack, tree.risks
+    stack[1] = top = len(tree.labels)
+    for node in range(len(tree.n_children) - 1, -1, -1):
+        tree.gains[node] = 0.0
+        if tree.n_children[node]:
+            height -= 4
+            left, right = node + 1, stack[height]
+            tree.rights[node] = right
+            if len(tree.means):
+                risks[node] = risks[left] + risks[right]
+                share = risks[left] / risks[node]
+                tree.decisions[node] = tree.decisions[left] * share + tree.decisions[right] * (
+                    1 - share
+                )
+            else:
+                top = _merge_tallies(tree, top, stack[height - 1])
+                _decide(tree, node, top, stack[height - 1])
+                gain = risks[node] - risks[left] - risks[right]
+                tree.gains[node] = gain if gain > _ROUNDING * risks[node] else 0.0
+        else:
+            leaf -= 1
+            if len(tree.means):
+                tree.decisions[node], risks[node] = tree.means[leaf], tree.masses[leaf]
+            else:
+                for i in range(tree.tally_starts[leaf + 1] - 1, tree.tally_starts[leaf] - 1, -1):
+                    top -= 1
+                    tree.labels[top], tree.masses[top] = tree.labels[i], tree.masses[i]
+                _decide(tree, node, top, stack[height - 1])
+        stack[height], stack[height + 1], height = node, top, height + 2
+
+
+class Links(Struct):
+    """By node. A *block* is a split with those below it that are pruned at the same moment."""
+
+    n_children: Bytes
+    rights: Int32s
+    gains: Float64s
+    prices: Float64s  # receives the price of a leaf from which the node is no split
+    parents: Int32s  # the root's is -1
+    counts: Int32s  # the rest is room to work in
+    heaps: Int32s  # (3, nodes): two children in a skew heap, and the heap of the blocks below
+
+
+@inline
+def _meld(links: Links, first: int, second: int) -> int:
+    """Join two heaps of blocks, the dearest on top. -1 is the empty one."""
+    heaps, n, root, last = links.heaps, len(links.gains), -1, -1
+    while first >= 0 or second >= 0:
+        if first < 0 or (second >= 0 and links.prices[second] > links.prices[first]):
+            first, second = second, first
+        if last < 0:
+            root = first
+        else:
+            heaps[last] = first
+        if second < 0:
+            break
+        last, following = first, heaps[n + first]
+        heaps[n + last], first = heaps[last], following
+    return root
+
+
+@kernel
+def price_splits(links: Links) -> None:
+    """The weakest-link sequence in one pass: a split takes in each block that would outlast it."""
+    n, prices, heaps = len(links.gains), links.prices, links.heaps
+    for node in range(n - 1, -1, -1):
+        prices[node], heaps[node], heaps[n + node], heaps[2 * n + node] = 0.0, -1, -1, -1
+        if not links.n_children[node]:
+            continue
+        right, gain, count = links.rights[node], links.gains[node], 1
+        links.parents[node + 1] = links.parents[right] = node
+        below = _meld(links, int64(heaps[2 * n + node + 1]), int64(heaps[2 * n + right]))
+        while below >= 0 and prices[below] > gain / count:
+            gain, count = gain + links.gains[below], count + links.counts[below]
+            below = _meld(links, int64(heaps[below]), int64(heaps[n + below]))
+        links.gains[node], links.counts[node], prices[node] = gain, count, gain / count
+        heaps[node], heaps[2 * n + node] = below, node
+    links.parents[0] = -1
+    for node in range(1, n):
+        prices[node] = min(prices[node], prices[links.parents[node]])
+
+
+class Trial(Struct):
+    """Rows that a tree never saw, and their losses at each node that they pass."""
+
+    leaves: Int64s  # by row: its leaf's node
+    targets: Float64s  # a class or a value
+    weights: Float64s
+    costs: Float64s
+    n_classes: int
+    parents: Int32s  # by node
+    decisions: Float64s
+    sums: Float64s  # (nodes, 2), from zeros: the weighted losses, and their squares
+
+
+@kernel
+def add_losses(trial: Trial) -> None:
+    """Fill in `sums`."""
+    for row in range(len(trial.leaves)):
+        node, target = trial.leaves[row], trial.targets[row]
+        while node >= 0:
+            decision = trial.decisions[node]
+            if len(trial.costs):
+                loss = trial.costs[int(target) * trial.n_classes + int(decision)]
+            else:
+                loss = 1.0 * (target != decision) if trial.n_classes else (target - decision) ** 2
+            loss *= trial.weights[row]
+            trial.sums[2 * node] += loss
+            trial.sums[2 * node + 1] += loss * loss
+            node = trial.parents[node]
