@@ -154,6 +154,26 @@ def test_a_frame_of_numbers_gives_the_arrays_tree(form, n_rows, is_one_block):
     assert_array_equal(model.predict(FORMS[form](frame.iloc[:, ::-1])), y)
 
 
+def test_text_is_read_without_arrow(monkeypatch):
+    frame = mixed_frame(0, 200)[["city", "kind", "label"]]
+    expected = gputree.fit(frame, "label")
+    tables = polars().from_pandas(frame), frame.astype({"city": "string[python]"})
+    monkeypatch.setattr("narwhals.dependencies.get_pyarrow", lambda: None)
+
+    for table in tables:
+        assert_same_bits(gputree.fit(table, "label"), expected)
+
+
+def test_text_read_by_several_threads_gives_the_same_tree(convert, monkeypatch):
+    frame = mixed_frame(0, 300)
+    expected = gputree.fit(frame, "label")
+    monkeypatch.setattr("gputree.data.frames._THREADED_ROWS", 0)
+
+    assert_same_bits(
+        gputree.fit(convert(frame.astype({"kind": "str"})), "label", n_jobs=2), expected
+    )
+
+
 def test_nan_and_null_are_both_missing_in_polars():
     frame = polars().DataFrame({"x": [1.0, 2.0, None, float("nan")], "y": [0, 0, 1, 1]})
 

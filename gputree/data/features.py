@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import EXACT_INTEGERS, first_true, is_on_device, to_host
+from gputree.data.arrays import is_on_device
 from gputree.data.columns import Block, Coded, Column, Times, block_of, is_absent, width_of
-from gputree.data.objects import as_known_text, inexact, settled
+from gputree.data.exact import exact_block
+from gputree.data.objects import as_known_text, settled
 from gputree.data.schema import (
     BOOLEANS,
     DATES,
@@ -86,7 +87,7 @@ def prediction_features(table: Table, places: Sequence[int], schema: Schema) -> 
         meanings = [schema.meanings.get(i, PLAIN) for i in span] if expected else []
         other = next((i for i, meaning in enumerate(meanings) if meaning.kind not in _RAW), None)
         if isinstance(column, Block) and other is None:
-            blocks.append(_exact(column, table, places[number : span.stop]))
+            blocks.append(exact_block(column, table, places[number : span.stop]))
         elif isinstance(column, Block) and (column.is_sparse or is_on_device(column.values)):
             raise ValueError(
                 f"{table.label(places[number + (other or 0)])} was fitted on "
@@ -140,7 +141,7 @@ def _learn(
         return block_of(numbers), Meaning(_kind(column), (), *details)
     kind = _kind(column)
     if isinstance(column, Block):
-        block = _exact(column, table, places[number : number + width_of(column)])
+        block = exact_block(column, table, places[number : number + width_of(column)])
         return block, PLAIN if table.names is None or kind == NUMBERS else Meaning(kind)
     if kind == TEXT or (column.is_ordered and column.levels):
         levels = tuple(column.levels if column.is_ordered else sorted(column.levels))
@@ -155,9 +156,9 @@ def _apply(column: Column, meaning: Meaning, table: Table, place: int) -> Block:
     kind, wanted = _kind(column), meaning.kind
     if isinstance(column, Block):
         if wanted in (NUMBERS, BOOLEANS):
-            return _exact(column, table, [place])
+            return exact_block(column, table, [place])
         if wanted == RANKED_NUMBERS:
-            column = _as_coded(_exact(column, table, [place]))
+            column = _as_coded(exact_block(column, table, [place]))
     if wanted == NOTHING or _is_blank(column):
         return Block(np.broadcast_to(np.float32(np.nan), (table.n_rows, 1)))
     if isinstance(column, Times) and kind == wanted:
@@ -209,35 +210,3 @@ def _first_value(column: Column) -> tuple[int, Any]:
 def _as_coded(block: Block) -> Coded:
     levels, codes = np.unique(block.values[:, 0], return_inverse=True)
     return Coded(levels.astype(float).tolist(), np.where(is_absent(block), -1, codes))
-
-
-def _exact(block: Block, table: Table, places: Sequence[int]) -> Block:
-    """The block, once it is known that float64 holds its values."""
-    values, mask = block
-    if values.dtype.itemsize < 8 or values.dtype.name == "float64":
-        return block
-    stored = values.data if block.is_sparse else values
-    is_whole = values.dtype.kind != "f"
-    if is_whole and (
-        not stored.size or max(int(stored.max()), -int(stored.min())) <= EXACT_INTEGERS
-    ):
-        return block
-    if block.is_sparse and _is_rounded(stored).any():
-        cells = values.tocoo()
-        first = int(_is_rounded(cells.data).argmax())
-        raise inexact(table.label(places[cells.col[first]]), cells.row[first], cells.data[first])
-    for number, place in enumerate(() if block.is_sparse else places):
-        is_changed = _is_rounded(values[:, number])
-        row = first_true(is_changed if mask is None else is_changed & ~mask[:, number])
-        if row is not None:
-            raise inexact(table.label(place), row, to_host(values[row : row + 1, number])[0])
-    return Block(values.astype(float), mask) if values.dtype.itemsize > 8 else block
-
-
-def _is_rounded(values: Any) -> Any:
-    with np.errstate(invalid="ignore", over="ignore"):
-        rounded = values.astype(np.float64)
-        is_changed = (rounded.astype(values.dtype) != values) & (values == values)
-    if values.dtype.kind != "f":  # where casts saturate, the largest integer would seem to survive
-        is_changed |= rounded >= float(np.iinfo(values.dtype).max)
-    return is_changed

@@ -1,4 +1,4 @@
-"""pandas, polars and Arrow tables and their columns, through narwhals; and dicts of columns."""
+"""Tables with named columns: those of pandas, polars and Arrow, and dicts."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,10 +10,9 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from gputree.data.arrays import NOT_A_TIME, as_array, is_on_device, to_host
-from gputree.data.columns import Block, Coded, Column, Times
+from gputree.data.columns import Block, Column
 from gputree.data.cores import usable_cores
-from gputree.data.objects import column_of
+from gputree.data.series import read_vector
 from gputree.data.tables import Meanings, Table, as_name, runs_of
 
 _COPIED_ROWS = 4096  # so short a column is quicker to copy with its neighbours than to describe
@@ -33,11 +32,6 @@ def _is_arrow(given: Any) -> bool:
     return arrow is not None and isinstance(given, arrow.Table | arrow.RecordBatch)
 
 
-def is_series(given: Any) -> bool:
-    """Whether this is one column of such a frame."""
-    return dependencies.is_into_series(_chunked(given))
-
-
 class Frame(Table):
     """Columns of numbers are left where they are, if the library can show them so."""
 
@@ -47,11 +41,11 @@ class Frame(Table):
         if self._is_pandas:
             names, self._types = given.columns.tolist(), given.dtypes.tolist()
         elif _is_arrow(given):
-            given = dependencies.get_pyarrow().table(given)
+            table = dependencies.get_pyarrow().table(given)
             names, self._types, self._columns = (
-                given.column_names,
-                given.schema.types,
-                given.columns,
+                table.column_names,
+                table.schema.types,
+                table.columns,
             )
         elif isinstance(frame := nw.from_native(given), nw.LazyFrame):
             raise TypeError("X is a lazy frame. Collect its rows first, or pass a file's path.")
@@ -131,92 +125,3 @@ class Columns(Table):
 
     def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
         return (read_vector(self._vectors[place], self.label(place)) for place in places)
-
-
-def read_vector(given: Any, label: str) -> Column:
-    """One column: a series, an array or a list."""
-    if not isinstance(given, np.ndarray) and is_series(given):
-        return _read_series(nw.from_native(_chunked(given), series_only=True), label)
-    vector = to_host(given) if is_on_device(given) else as_array(given, label)
-    if vector.ndim != 1:
-        raise ValueError(f"{label} must have one value for each row, not the shape {vector.shape}.")
-    return column_of(vector, label)
-
-
-def _chunked(given: Any) -> Any:
-    """Bare arrays of pandas and Arrow as the series that narwhals takes."""
-    pandas, arrow = dependencies.get_pandas(), dependencies.get_pyarrow()
-    if pandas and isinstance(given, pandas.api.extensions.ExtensionArray | pandas.Index):
-        return pandas.Series(given, copy=False)
-    return arrow.chunked_array([given]) if arrow and isinstance(given, arrow.Array) else given
-
-
-def _read_series(series: Any, label: str) -> Column:
-    native, pandas = series.to_native(), dependencies.get_pandas()
-    if series.implementation.is_pandas():
-        if isinstance(native.dtype, np.dtype) and native.dtype != object:
-            return column_of(native.to_numpy(), label)
-        if isinstance(native.dtype, pandas.PeriodDtype):
-            return Times(native.dt.to_timestamp().to_numpy())
-        if isinstance(native.array, pandas.arrays.ArrowExtensionArray):
-            return read_vector(native.array.__arrow_array__(), label)
-    kind = series.dtype
-    if kind in (nw.String, nw.Categorical, nw.Enum):
-        return _coded(series, label)
-    if kind == nw.Datetime and kind.time_zone:
-        return Times(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(), True)
-    if kind == nw.Time:
-        native = native.cast("time64[ns]") if series.implementation.is_pyarrow() else native
-        ticks = nw.from_native(native, series_only=True).cast(nw.Int64).fill_null(NOT_A_TIME)
-        return Times(ticks.to_numpy().view("m8[ns]"))
-    if kind in (nw.Decimal, nw.Int128, nw.UInt128):
-        rounded = series.cast(nw.String).cast(nw.Float64)  # by text, which rounds correctly
-        if kind != nw.Decimal or rounded.n_unique() < series.n_unique():
-            return column_of(np.array(series.to_list(), object), label)  # which names the value
-        series = rounded
-    elif kind.is_nested():
-        raise TypeError(f"{label} has the type {kind}, which no tree can split. ignore= drops it.")
-    elif (kind.is_integer() or kind == nw.Boolean) and series.null_count():
-        filled = series.fill_null(False if kind == nw.Boolean else 0)
-        return Block(filled.to_numpy()[:, None], series.is_null().to_numpy()[:, None])
-    return column_of(np.asarray(series.to_numpy()), label)
-
-
-def _coded(series: Any, label: str) -> Column:
-    """narwhals has no call for this, and its nearest takes pandas ten times as long."""
-    native, is_declared = series.to_native(), series.dtype != nw.String
-    is_ordered = is_declared and nw.is_ordered_categorical(series)
-    if series.implementation.is_polars() and not is_declared and dependencies.get_pyarrow():
-        return read_vector(
-            dependencies.get_pyarrow().chunked_array(native), label
-        )  # twice as quick
-    if series.implementation.is_pandas() and is_declared:
-        levels, codes = native.array.categories, native.array.codes
-    elif series.implementation.is_pandas() and native.dtype != object:
-        codes, levels = native.array.factorize()
-    elif series.implementation.is_pyarrow():
-        whole = _one_dictionary(native) if is_declared else native.dictionary_encode()
-        levels = whole.chunks[-1].dictionary
-        indices = [chunk.indices.cast("int32").fill_null(-1).to_numpy() for chunk in whole.chunks]
-        codes = np.concatenate(indices, dtype=np.intp)
-    elif series.implementation.is_polars():
-        polars = dependencies.get_polars()
-        if series.dtype != nw.Enum:
-            native = native.cast(polars.Enum(native.unique().drop_nulls().cast(polars.String)))
-        levels = native.dtype.categories
-        codes = native.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-    else:
-        return column_of(np.asarray(series.to_numpy(), object), label)
-    listed = levels.to_list() if hasattr(levels, "to_list") else levels.tolist()
-    column = Coded(listed, codes, is_declared, is_ordered)
-    if is_declared and series.implementation.is_pyarrow():  # which may list a level twice, or null
-        column = column.relabelled(listed)
-    return column.without_unused() if is_declared else column
-
-
-def _one_dictionary(chunks: Any) -> Any:
-    """Arrow's categoricals, whose chunks may each have levels of their own."""
-    arrow, kind = dependencies.get_pyarrow(), chunks.type
-    if chunks.num_chunks > 1 and any(chunk.dictionary.null_count for chunk in chunks.chunks):
-        return chunks.cast(kind.value_type).dictionary_encode()  # it cannot unify those
-    return chunks.cast(arrow.dictionary("int32", kind.value_type)).unify_dictionaries()

@@ -19,8 +19,8 @@ from gputree.data.arrays import (
     to_host,
 )
 from gputree.data.columns import Block, Coded, Column, Times, is_absent
-from gputree.data.frames import is_series, read_vector
 from gputree.data.objects import column_of
+from gputree.data.series import is_series, read_vector
 
 _COUNTED_RANGE = 1 << 16  # labels that span less are counted, which is quicker than sorting
 _MOST_GUESSED_CLASSES = 32

@@ -78,7 +78,9 @@ def _held_out_losses(
     model = tree.costs, tree.n_labels, parents, sequence.decisions
     add_losses(Trial(leaves, targets, weights, *model, by_node.ravel()))
     # A node is a leaf from the first row at which its parent is a split, until it is one itself.
-    ends = np.searchsorted(-middles * SLACK, -sequence.prices, "right")
+    ends, splits = np.full(tree.node_count, len(middles)), tree.splits
+    splits = splits[np.argsort(-sequence.prices[splits])]  # in order, the search stays in the cache
+    ends[splits] = np.searchsorted(-middles * SLACK, -sequence.prices[splits], "right")
     starts, count = np.append(0, ends[parents[1:]]), len(middles)
     is_ever_leaf = starts < ends
     starts, ends = starts[is_ever_leaf], ends[is_ever_leaf]
