@@ -210,6 +210,10 @@ def test_markers_of_the_users_own_are_remembered(column):
         ["10.0.0.1", "10.0.0.2"],
         ["1.2.10", "1.10.11"],
         ["epoch", "infinity"],
+        ["2G", "3G", "4G", "5G"],
+        ["20-45-77", "40-11-62"],
+        ["12 Market 55", "4 Mayfair 12"],
+        ["6.1.7601", "6.3.9600"],
         ["'; drop table cells; --", "$missing"],
     ],
     ids=str,
@@ -286,6 +290,7 @@ def test_a_doubtful_column_is_refused_until_it_is_called_text(column, cells, mes
     ("cells", "message"),
     [
         (["2", "3", "4", "5more"], "'5more' in row 3, so its numbers are read as categories"),
+        ([*PLENTY, "X", "Y"], "'X' in row 20, so its numbers are read as categories"),
         (["red", "Red", "blue"], "both 'Red' and 'red'"),
         (["5;2", "5;4"], "separator=';'"),
     ],
@@ -328,6 +333,7 @@ def test_a_broken_file_names_the_cause(write, content, message):
 def test_a_path_that_is_no_table_is_named(write, tmp_path):
     for path, message in (
         (write(gzip.compress(CLEAN.encode())[:-20], "cut.csv.gz"), "cut.csv.gz"),
+        (write(CLEAN, "plain.csv.bz2"), "plain.csv.bz2"),
         (write(CLEAN, "table.parquet"), "cannot be read as Parquet"),
         (write(b"PK", "table.xlsx"), "xlsx file, but gputree reads CSV"),
         (tmp_path / "*.gz", "No such file"),
@@ -410,6 +416,8 @@ def test_the_header_settles_the_columns(write, content, options):
     ("content", "target", "message"),
     [
         ("A/5,22,7.5,0\n" + "".join(f"{i},3,4.5,1\n" for i in range(5)), -1, "read as data"),
+        ("high,5more,b\nlow,2,a\nlow,3,a\n", -1, "read as the columns' names"),
+        ("y,,\nx,z,y\n1,2,a\n", "y", "skipped as a title"),
         ("Exported,today,\nx,z,y\n1,2,a\n", "y", "skipped as a title"),
         ("x,y\n1,yes\n2,NA\n", "y", "the target's 'NA' is read as a class"),
         ("x,y\n001.1,a\n250.8,b\n", "y", "'001.1' in row 0, which is read as a number"),
@@ -445,6 +453,30 @@ def test_labels_come_back_as_written(write):
     assert text.score(write("x,y\n2,1\n"), "y") == 1
 
 
+def test_a_frames_own_file_is_predicted_and_scored_alike(tmp_path):
+    path, y = tmp_path / "table.csv", [" a", " b", " b", " c"]
+    X = pd.DataFrame({"review": ["good\r\nreally", "bad", "c|d", "e|f"]})
+    model = gputree.fit(X, y)
+
+    X.to_csv(path, index=False)
+    assert model.predict(path).tolist() == y
+    X.assign(y=y).to_csv(path, index=False)
+    assert model.score(path, "y") == gputree.fit(path, "y").score(X, y) == 1
+
+
+def test_codes_match_when_pandas_has_made_floats_of_them(write):
+    model = gputree.fit({"zone": ["1", "2", "1"]}, list("aba"))
+
+    assert model.predict(write("zone,k\n1.0,0\n2.0,0\n,0\n")).tolist() == list("aba")
+
+
+def test_integer_names_match_their_text(tmp_path):
+    X = pd.DataFrame([[5, 0.5], [5, 1.5]])
+    X[[1, 0]].to_csv(path := tmp_path / "table.csv", index=False)
+
+    assert gputree.fit(X, [0, 1]).predict(File(path, header=True)).tolist() == [0, 1]
+
+
 def test_padded_levels_of_a_frame_match_a_files(write):
     model = gputree.fit({"job": [" clerk", " smith"]}, [0, 1])
 
@@ -454,9 +486,8 @@ def test_padded_levels_of_a_frame_match_a_files(write):
 @pytest.mark.parametrize("name", ["table.csv", "table.tsv", "table.parquet"])
 def test_a_frames_file_gives_the_frames_model(tmp_path, name):
     frame, path = mixed_frame(0, 300).astype({"size": object}), tmp_path / name
-    if name.endswith("parquet"):  # whose durations are bare integers
-        frame = frame.drop(columns="wait").set_axis(np.arange(300) ** 2)
-        frame.to_parquet(path)
+    if name.endswith("parquet"):
+        frame.set_axis(np.arange(300) ** 2).to_parquet(path)
     else:
         frame.to_csv(path, index=False, sep="\t" if name.endswith("tsv") else ",")
     expected = gputree.fit(frame, "label")

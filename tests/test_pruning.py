@@ -187,6 +187,48 @@ def test_tiny_tables_are_cross_validated(y):
     assert np.isfinite(pd.DataFrame(model.cv_table_)).all(axis=None)
 
 
+@pytest.mark.parametrize("step", [1e6, 1e12])
+def test_a_vast_first_split_does_not_blur_the_others(step):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=400), np.arange(400) % 7 == 0])
+    y = (3 * X[:, 0] + rng.normal(size=400)).round(1) * (1 - X[:, 1])
+
+    usual, vast = (gputree.fit(X, y + size * X[:, 1], prune="1se") for size in (1e3, step))
+
+    assert usual.get_n_leaves() == vast.get_n_leaves() > 8
+    for name in "rel_error", "xerror", "xstd":
+        own, other = (model.cv_table_[name][1:20] for model in (usual, vast))
+        assert_allclose(own / own[0], other / other[0], rtol=0.02)
+
+
+def test_a_copy_of_a_copy_has_the_parameters_of_its_own_tree():
+    X, y = table("gini", 400)
+
+    model = fit_tree(X, y, prune="1se").pruned(n_leaves=2).pruned(cp=0.001)
+
+    assert_same_bits(model, clone(model).fit(X, y))
+
+
+def test_a_frame_of_costs_is_read_and_saved_by_label(tmp_path):
+    costs = pd.DataFrame([[0, 9], [1, 0]], index=["b", "a"], columns=["b", "a"])
+    model = fit_tree(np.zeros((4, 1)), list("aaab"), np.full(4, 1e308), costs=costs)
+
+    model.save(tmp_path / "model")
+
+    assert model.predict([[0]]).tolist() == ["b"]
+    assert gputree.load(tmp_path / "model").costs == costs.to_dict("index")
+
+
+def test_what_would_mix_up_rows_or_costs_is_refused():
+    bagging = gputree.BaggingClassifier(n_estimators=2, warm_start=True).fit(np.eye(2), [0, 1])
+    costly = gputree.DecisionTreeClassifier(costs={0: {1: 2}})
+
+    with pytest.raises(ValueError, match="other costs"):
+        bagging.set_params(estimator=costly, n_estimators=3).fit(np.eye(2), [0, 1])
+    with pytest.raises(ValueError, match="renumber"):
+        gputree.fit(np.eye(3), [None, 0, 1], drop_missing_target=True, prune="cv", cv=[0, 1, 2])
+
+
 def test_a_chain_of_5000_levels_is_pruned():
     X, y = np.arange(5001.0)[:, None], np.arange(5001) % 2
 
@@ -219,7 +261,7 @@ def test_costs_change_the_decision_but_not_the_shares():
     assert "all: c (10.0% of 10 rows)" in str(model)
 
 
-@pytest.mark.parametrize("priors", [[1, 3], {"b": 0.75, "a": 0.25}])
+@pytest.mark.parametrize("priors", [[1, 3], {"b": 0.75, "a": 0.25}, pd.Series({"b": 3, "a": 1})])
 def test_priors_are_the_roots_shares_whatever_the_weights(priors):
     model = fit_tree(np.zeros((4, 1)), list("aaab"), [1e-9, 0.3, 7, 1e-12], priors=priors)
 
@@ -288,8 +330,10 @@ def test_the_table_and_its_subtrees_are_saved(tmp_path):
         ({"prune": "cv", "cv": [0] * 4}, "no row of any weight to learn from"),
         ({"prune": "cv", "cv": [([0], [9])]}, "row numbers of X"),
         ({"prune": "cv", "cv": []}, "holds out no row"),
+        ({"prune": "cv", "cv": np.zeros((4, 1))}, "one fold for each row"),
+        ({"cp": 0, "monotonic_cst": [1, 0, 0, 0]}, "Use ccp_alpha"),
         ({"costs": [[0, 1]]}, "each pair of the 2 classes"),
-        ({"costs": [[0, -1], [1, 0]]}, "costs must have a number from 0"),
+        ({"costs": [[0, -1], [1, 0]]}, "costs must have 0 or a number"),
         ({"costs": [[1, 1], [1, 0]]}, "diagonal"),
         ({"costs": [[0, 0], [1, 0]]}, "some error on the class 'a'"),
         ({"costs": {"z": {"a": 2}}}, "costs names 'z'"),

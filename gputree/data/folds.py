@@ -35,7 +35,7 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[Fold]:
             raise ValueError(f"cv leaves no row of any weight to learn from in fold {len(folds)}.")
     folds = [fold for fold in folds if len(fold.tested)]
     if not folds and problem.weights.n_active > 1:
-        raise ValueError("cv holds out no row of any weight.")
+        raise ValueError("cv holds out no row of any weight, or is a spent generator.")
     return folds
 
 
@@ -66,5 +66,7 @@ def _splits(
         if len(names := np.asarray(given)) != len(y):
             raise ValueError(f"cv names the folds of {len(names)} rows, but X has {len(y)}.")
         yield from ((names != name, names == name) for name in np.unique(names))
+    elif any(len(pair) != 2 for pair in given):
+        raise ValueError("cv must list one fold for each row, or pairs of row numbers.")
     else:
         yield from given

@@ -42,11 +42,8 @@ class Frame(Table):
             names, self._types = given.columns.tolist(), given.dtypes.tolist()
         elif _is_arrow(given):
             table = dependencies.get_pyarrow().table(given)
-            names, self._types, self._columns = (
-                table.column_names,
-                table.schema.types,
-                table.columns,
-            )
+            names, self._types = table.column_names, table.schema.types
+            self._columns = table.columns
         elif isinstance(frame := nw.from_native(given), nw.LazyFrame):
             raise TypeError("X is a lazy frame. Collect its rows first, or pass a file's path.")
         elif frame.implementation.is_polars():

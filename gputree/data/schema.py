@@ -26,8 +26,8 @@ KINDS = NUMBERS, BOOLEANS, DATES, DURATIONS, NOTHING, TEXT, RANKED_NUMBERS
 
 
 def tidied(text: str) -> str:
-    """Without padding, and with accents composed: the form in which files are read."""
-    return unicodedata.normalize("NFC", text.strip())
+    """With no padding, composed accents and plain line ends: as files are read."""
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n"))
 
 
 class LevelCodes(dict[Any, float]):

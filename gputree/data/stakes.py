@@ -14,12 +14,19 @@ from gputree.data.weights import Weights
 Floats = NDArray[np.float64]
 
 
+def by_label(given: Any) -> Any:
+    """A pandas series or frame as dicts, whose labels count. Anything else is left alone."""
+    if not (hasattr(given, "to_dict") and hasattr(given, "index")):
+        return given
+    return given.to_dict("index") if given.ndim == 2 else given.to_dict()
+
+
 def cost_matrix(given: Any, target: Target) -> Floats:
     """`costs[true][predicted]`, flat, or empty if none are given. A dict's other errors cost 1."""
     if given is None or target.classes is None:
         return np.empty(0)
     classes, count = target.classes.tolist(), target.n_classes
-    if isinstance(given, Mapping):
+    if isinstance(given := by_label(given), Mapping):
         rows = _by_class("costs", given, classes, [{}] * count)
         given = [
             _by_class("costs", row, classes, 1.0 * (np.arange(count) != true))
@@ -44,7 +51,7 @@ def staked_weights(weights: Weights, target: Target, priors: Any, costs: Floats)
     count = target.n_classes
     factors = costs.reshape(count, count).sum(axis=1) if len(costs) else np.ones(count)
     if priors is not None:
-        if isinstance(priors, Mapping):
+        if isinstance(priors := by_label(priors), Mapping):
             priors = _by_class("priors", priors, target.classes.tolist(), [None] * count)
         elif isinstance(priors, str):
             priors = np.ones(count)
@@ -78,10 +85,13 @@ def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> Floats:
         numbers = np.array(given, float)
     except (TypeError, ValueError):
         numbers = np.empty(0)
-    if numbers.shape != shape or not ((numbers >= 0) & (numbers < 1e100)).all():
+    if (
+        numbers.shape != shape
+        or not ((numbers == 0) | (numbers > 1e-100) & (numbers < 1e100)).all()
+    ):
         each = "pair of the" if len(shape) == 2 else "of the"
         raise ValueError(
-            f"{name} must have a number from 0 to 1e100 for each {each} {shape[0]} classes, in "
-            f"the order of classes_ or in a dict by label, not {given!r}."
+            f"{name} must have 0 or a number from 1e-100 to 1e100 for each {each} {shape[0]} "
+            f"classes, in the order of classes_ or in a dict by label, not {given!r}."
         )
     return numbers

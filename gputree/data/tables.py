@@ -29,9 +29,9 @@ def as_name(given: Any) -> Name:
     return int(given) if isinstance(given, Integral) else str(given)
 
 
-def loosely(name: Name) -> Name:
-    """What names have in common if they differ only in case and padding."""
-    return tidied(name).casefold() if isinstance(name, str) else name
+def loosely(name: Name) -> str:
+    """What names have in common if they differ only in case, padding or type."""
+    return tidied(str(name)).casefold()
 
 
 class Table:
@@ -90,7 +90,7 @@ class Table:
     def find(self, key: Any, asker: str) -> int:
         """The place of the column with this name, or else with this number."""
         key = as_name(key)
-        if (place := self.place_named(key)) is not None:
+        if (place := self.place_named(key, is_exact=isinstance(key, int))) is not None:
             return place
         is_numbered = any(isinstance(name, int) for name in self.names or ())
         if isinstance(key, int) and -len(self.feature_places) <= key < 0:
@@ -131,7 +131,7 @@ class Table:
         return {name for name, count in Counter(self.names).items() if count > 1}
 
     @cached_property
-    def _loose_places(self) -> dict[Name, int]:
+    def _loose_places(self) -> dict[str, int]:
         names = list(map(loosely, self.names or ()))
         counts = Counter(names)
         return {name: place for place, name in enumerate(names) if counts[name] == 1}

@@ -1,5 +1,7 @@
 """What is to be predicted: class numbers, or finite values."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -20,6 +22,7 @@ from gputree.data.arrays import (
 )
 from gputree.data.columns import Block, Coded, Column, Times, is_absent
 from gputree.data.objects import column_of
+from gputree.data.schema import LevelCodes
 from gputree.data.series import is_series, read_vector
 
 _COUNTED_RANGE = 1 << 16  # labels that span less are counted, which is quicker than sorting
@@ -71,9 +74,19 @@ def target_values(column: Column) -> Array | Coded:
     return replace(column, is_ordered=False).without_unused() if column.is_ordered else column
 
 
-def as_labels(y: Array | Coded) -> NDArray[Any]:
+def as_labels(y: Array | Coded, classes: NDArray[Any] | None) -> NDArray[Any]:
     """The target on the host, as scikit-learn's metrics take it."""
-    return _level_array(y, list(y.levels)).take(y.codes) if isinstance(y, Coded) else to_host(y)
+    if not isinstance(y, Coded):
+        return to_host(y)
+    return _level_array(y, _as_known(y.levels, classes)).take(y.codes)
+
+
+def _as_known(labels: Sequence[Any], classes: NDArray[Any] | None) -> list[Any]:
+    """Text is matched to the classes as it is to a column's levels."""
+    known = [] if classes is None else classes.tolist()
+    codes = LevelCodes(known)
+    places = (codes[label] if isinstance(label, str) else math.nan for label in labels)
+    return [x if math.isnan(i) else known[int(i)] for x, i in zip(labels, places, strict=True)]
 
 
 def regression_target(y: Array | Coded) -> Target:
@@ -114,7 +127,7 @@ def known_class_target(y: Array | Coded, classes: NDArray[Any], name: str) -> Ta
     own, places = class_target(y), {label: i for i, label in enumerate(classes.tolist())}
     assert own.classes is not None
     try:
-        numbers = np.array([places[label] for label in own.classes.tolist()], np.int32)
+        numbers = np.array([places[x] for x in _as_known(own.classes.tolist(), classes)], np.int32)
     except KeyError as error:
         raise ValueError(f"{name} holds {error}, which is not a class of y.") from None
     return Target(look_up(numbers, own.values), classes)
@@ -140,6 +153,8 @@ def _coded_classes(y: Coded) -> Target:
 def _level_array(y: Coded, levels: list[Any]) -> NDArray[Any]:
     if is_number(levels[0]) and (numbers := np.array(levels)).tolist() == levels:
         return numbers
+    if np.dtype(y.label_type).kind == "U":
+        return np.array(levels)
     array = np.empty(len(levels), y.label_type)
     array[:] = levels
     return array

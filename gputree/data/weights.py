@@ -1,6 +1,7 @@
 """Row weights in a normal form, so that weights in the same ratios give the same tree."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -38,7 +39,7 @@ class Weights:
     def like(self, values: Array) -> "Weights":
         """Other values in the same unit, in their normal form."""
         new = normalise(values)
-        return replace(new, unit=new.unit * self.unit)
+        return replace(new, unit=min(max(new.unit * self.unit, math.ulp(0)), sys.float_info.max))
 
     def among(self, is_kept: Array) -> "Weights":
         """With no weight on the other rows."""

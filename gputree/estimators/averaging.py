@@ -18,6 +18,7 @@ from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
     check_parameters,
+    check_risk_pruning,
     draw_seed,
     resolve_settings,
 )
@@ -48,6 +49,7 @@ class Averaging(ManyTrees):
         check_parameters(self, self._criteria)
         template = self._template()
         check_parameters(template, self._criteria)
+        check_risk_pruning(template, template.cp is not None)
         if template.prune is not None:
             raise ValueError("prune= is for a single tree. Give bagged trees cp= or ccp_alpha=.")
         problem = self._problem(X, y, sample_weight, template)
@@ -55,7 +57,10 @@ class Averaging(ManyTrees):
         sampling = self._sampling(problem.weights.n_active)
         if self.warm_start and self.__sklearn_is_fitted__():
             odds = "sampling odds (max_samples over rows, and bootstrap)"
-            changes = {odds: sampling != self._fitted_sampling}
+            changes = {
+                odds: sampling != self._fitted_sampling,
+                "costs": not np.array_equal(problem.costs, self.ensemble_.trees[0].costs),
+            }
             self._check_warm_start(problem, len(self.ensemble_.trees), changes)
             seed, ensemble, backend = self._seed, self.ensemble_, self.backend_
         else:
@@ -99,7 +104,7 @@ class Averaging(ManyTrees):
 
     def _costs_of(self, ensemble: Ensemble) -> Array:
         """Those that the mean shares are judged by. Hard votes have weighed them already."""
-        return ensemble.trees[-1].costs[: 0 if self._is_hard() else None]
+        return ensemble.trees[0].costs[: 0 if self._is_hard() else None]
 
     def _sampling(self, n_rows: int) -> Sampling:
         given: Any = 1.0 if self.max_samples is None else self.max_samples

@@ -72,7 +72,7 @@ class Model(BaseEstimator):
             classes = getattr(self, "classes_", None)
             table, y, weights = self._held_examples(given, self._schema, classes, "y")
             found = to_host(self._predict(self._read(table, self._schema)))
-            labels = as_labels(target_values(y))
+            labels = as_labels(target_values(y), classes)
         if found.dtype == object and not isinstance(found[0], str):  # which the metrics refuse
             labels, found = labels.astype(str), found.astype(str)
         return float(getattr(metrics, metric)(labels, found, sample_weight=to_host(weights)))

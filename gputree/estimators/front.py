@@ -1,6 +1,7 @@
 """`gputree.fit`: pick an estimator and fit it."""
 
 import sys
+from numbers import Integral
 from typing import Any
 
 from gputree.backends.switch import adopt, at_home
@@ -51,6 +52,11 @@ def fit(
     with at_home(X, y, sample_weight):
         given = read_examples(adopt(X), adopt(y), adopt(sample_weight), n_jobs, ignore)
         kept = given.with_targets() if drop_missing_target else given
+        if kept is not given and not isinstance(parameters.get("cv", 0), Integral):
+            raise ValueError(
+                "drop_missing_target would renumber the rows that cv refers to. Give cv as a "
+                "number of folds, or drop the rows yourself."
+            )
         if task == "auto":
             task, note = guess_task(target_values(kept.y))
             if note:

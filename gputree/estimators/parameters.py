@@ -143,6 +143,12 @@ def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:
             check_parameter(name, value)
 
 
+def check_risk_pruning(tree: Any, is_asked: bool) -> None:
+    """A node's risk would depend on bounds that the rest of the tree sets."""
+    if is_asked and tree.monotonic_cst is not None:
+        raise ValueError("A tree with monotonic_cst cannot be pruned by risk. Use ccp_alpha.")
+
+
 def drawn_columns(given: Any, n_columns: int) -> int:
     """The number that a `max_features` stands for."""
     if isinstance(given, str):

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 import gputree
+from gputree.data.stakes import by_label
 from gputree.estimators.averaging import Averaging
 from gputree.estimators.base import Model
 from gputree.estimators.front import ESTIMATORS
@@ -194,6 +195,7 @@ def _describe_estimator(estimator: Any) -> dict[str, Any]:
         raise TypeError(f"A file holds only gputree's own estimators, and {name} is not one.")
     check_parameters(estimator, estimator._criteria)
     given = estimator.get_params(deep=False)
+    given |= {name: by_label(given[name]) for name in ("costs", "priors") if name in given}
     if callable(given.get("oob_score")):  # code is not saved, though the score that it gave is
         given["oob_score"] = True
     if not isinstance(given.get("cv", 0), Integral):  # nor are folds, which fit no other rows
@@ -242,7 +244,7 @@ def _value(saved: Any) -> Any:
     if not isinstance(saved, dict):
         return saved
     if "items" in saved:
-        return dict(saved["items"])
+        return {key: _value(value) for key, value in saved["items"]}
     if "random_state" not in saved:
         return _restore_estimator(saved)
     (key, place), generator = saved["random_state"], np.random.RandomState(0)

@@ -22,6 +22,7 @@ from gputree.estimators.base import Classifier, Model, Regressor
 from gputree.estimators.parameters import (
     check_parameter,
     check_parameters,
+    check_risk_pruning,
     draw_seed,
     resolve_settings,
 )
@@ -44,6 +45,7 @@ class _DecisionTree(Model):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
         check_parameters(self, self._criteria)
+        check_risk_pruning(self, self.cp is not None or self.prune is not None)
         problem = self._problem(X, y, sample_weight, self)
         settings = resolve_settings(self, problem)
         is_random = settings.max_features < settings.n_tree_columns
@@ -106,14 +108,13 @@ class _DecisionTree(Model):
             sequence = sequence_of(self._largest, by_risk=True)
             prices, n_splits, _ = sequence.steps(0.0)
             cp = float(prices[n_splits < n_leaves][-1] / (sequence.root_loss or 1))
-        model = copy(self)
-        model._keep(
-            pruned_tree(self._largest, ccp_alpha or 0, cp),
-            self._largest,
-            getattr(self, "cv_table_", None),
-        )
+        check_risk_pruning(self, cp is not None)
+        model, table = copy(self), getattr(self, "cv_table_", None)
+        floor = self.cp if table is None else float(table["cp"][-1])
+        tree = pruned_tree(self._largest, ccp_alpha or 0, cp)
+        model._keep(tree, self._largest, table if ccp_alpha is None else None)
         model.prune, model.ccp_alpha = None, max(self.ccp_alpha, ccp_alpha or 0)
-        model.cp = self.cp if cp is None else max(self.cp or 0, cp)
+        model.cp = floor if cp is None else max(floor or 0, cp)
         return model
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:

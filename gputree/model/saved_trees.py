@@ -38,7 +38,6 @@ def _fields(n_features: int, n_labels: int) -> dict[str, tuple[Any, float | None
         "tally_weights": (np.float64, 0, _HUGE),
         "tally_means": (np.float64, -_HUGE, _HUGE),
         "tally_variances": (np.float64, None, 0),
-        "costs": (np.float64, 0, 1e100),
     }
 
 
@@ -49,6 +48,7 @@ def describe_trees(trees: Sequence[Tree]) -> dict[str, Any]:
         "criteria": [tree.criterion for tree in trees],
         "weight_units": np.array([tree.weight_unit for tree in trees], float),
         "target_units": np.array([tree.target_unit for tree in trees], float),
+        "costs": trees[0].costs,
         "lengths": {name: np.fromiter(map(len, parts), np.int64) for name, parts in fields.items()},
         "fields": {name: Joined(parts) for name, parts in fields.items()},
     }
@@ -71,8 +71,13 @@ def restore_trees(saved: dict[str, Any], schema: Schema, n_labels: int) -> tuple
     _check_tests(fields, lengths, schema)
     units = [vector(saved[n], float, len(criteria), n) for n in ("weight_units", "target_units")]
     require(all(_lie_within(unit, math.ulp(0), _HUGE) for unit in units), "units out of range")
+    costs = vector(saved["costs"], float, None, "costs")
+    require(len(costs) in (0, n_labels**2) and _lie_within(costs, 0, 1e100), "costs out of range")
+    require((costs.reshape(-1, n_labels or 1).sum(axis=1) > 1e-100).all(), "a class of no cost")
     parts = (_cut(fields[name], lengths[name]) for name in fields)
-    by_tree = zip(criteria, *parts, *(unit.tolist() for unit in units), strict=True)
+    by_tree = zip(
+        criteria, *parts, [costs] * len(criteria), *(unit.tolist() for unit in units), strict=True
+    )
     return tuple(Tree.of_read_only((schema.n_columns, n_labels, *own)) for own in by_tree)
 
 
@@ -96,13 +101,11 @@ def _check_sizes(fields: Arrays, lengths: Arrays, n_labels: int) -> None:
         "tally_weights": n_tallies,
         "tally_means": n_tallies * (lengths["tally_means"] > 0 if n_labels else 1),
         "tally_variances": n_tallies * (not n_labels),
-        "costs": n_labels**2 * (lengths["costs"] > 0),
     }
     for name, counts in expected.items():
         require((lengths[name] == counts).all(), f"{name} of the wrong length")
     totals = np.add.reduceat(fields["tally_counts"], starts_of(n_splits + 1)[:-1], dtype=np.int64)
     require((totals == n_tallies).all(), "leaves with the wrong number of tallies")
-    require(fields["costs"].reshape(-1, n_labels or 1).any(axis=1).all(), "a class of no cost")
     if not (weights := fields["tally_weights"]).all():  # a constraint lists absent classes too
         heaviest = np.maximum.reduceat(weights, starts_of(fields["tally_counts"])[:-1])
         require(heaviest.all(), "a leaf of no weight")

@@ -18,11 +18,16 @@ class Sequence:
     """Losses and prices are per unit of the root's weight, in squares of the tree's target unit."""
 
     tree: Tree
-    root_loss: float
+    leaf_loss: float  # that of the whole tree
     gains: Floats  # by node
     prices: Floats  # by node: it is a split while the price of a leaf is lower
     parents: NDArray[np.int32]
     decisions: Floats  # by node: its class, or its mean in the target unit
+
+    @property
+    def root_loss(self) -> float:
+        """The loss with no split."""
+        return self.leaf_loss + float(self.gains.sum())
 
     def subtree(self, price: float) -> Tree:
         """The smallest subtree with the least loss plus `price` times its leaves."""
@@ -32,8 +37,9 @@ class Sequence:
         """From the root to the subtree at `floor`: each one's lowest price, splits and loss."""
         is_kept = self.prices > floor * SLACK
         prices, places = np.unique(-self.prices[is_kept], return_inverse=True)
-        saved = np.append(0, np.bincount(places, self.gains[is_kept]).cumsum())
-        losses = np.maximum(self.root_loss - saved, 0)
+        # From the leaves up, or a vast first gain would wipe out the others.
+        least = self.leaf_loss + self.gains[~is_kept].sum()
+        losses = np.append(least, np.bincount(places, self.gains[is_kept])[::-1]).cumsum()[::-1]
         return np.append(-prices, floor), starts_of(np.bincount(places)), losses
 
 
@@ -53,16 +59,15 @@ def sequence_of(tree: Tree, by_risk: bool) -> Sequence:
         stack=np.empty(2 * tree.n_leaves + 2, np.int64),
     )
     weigh_nodes(nodes)
-    gains, root_loss = nodes.gains, float(nodes.risks[0])
+    gains, losses = nodes.gains, nodes.risks[~is_split]
     if not (by_risk and tree.n_labels):
-        gains[is_split] = tree.split_gains
-        root_loss = float(tree.split_gains.sum() + tree.leaf_impurities().sum())
+        gains[is_split], losses = tree.split_gains, tree.leaf_impurities()
     parents, counts, heaps = (np.empty(count, np.int32) for count in (n, n, 3 * n))
     links = Links(tree.n_children, nodes.rights, gains.copy(), np.empty(n), parents, counts, heaps)
     price_splits(links)
     fractions, exponents = np.frexp(links.prices)
     prices = np.ldexp(np.rint(fractions * 2.0**_PRICE_BITS), exponents - _PRICE_BITS)
-    return Sequence(tree, root_loss, gains, prices, parents, nodes.decisions)
+    return Sequence(tree, float(losses.sum()), gains, prices, parents, nodes.decisions)
 
 
 def pruned_tree(tree: Tree, ccp_alpha: float, cp: float | None) -> Tree:

@@ -13,7 +13,7 @@ from gputree.data.arrays import beside, to_host
 from gputree.data.features import Features
 from gputree.data.folds import Fold
 from gputree.data.problem import Problem
-from gputree.kernels.cpu.pruning import Trial, add_losses
+from gputree.kernels.cpu.pruning import Ranges, Trial, add_losses, add_to_ranges
 from gputree.model.tree import Floats, Tree
 from gputree.pruning.sequence import SLACK, Sequence, sequence_of
 
@@ -78,14 +78,9 @@ def _held_out_losses(
     model = tree.costs, tree.n_labels, parents, sequence.decisions
     add_losses(Trial(leaves, targets, weights, *model, by_node.ravel()))
     # A node is a leaf from the first row at which its parent is a split, until it is one itself.
-    ends, splits = np.full(tree.node_count, len(middles)), tree.splits
+    ends, splits = np.full(tree.node_count, len(middles), np.int64), tree.splits
     splits = splits[np.argsort(-sequence.prices[splits])]  # in order, the search stays in the cache
     ends[splits] = np.searchsorted(-middles * SLACK, -sequence.prices[splits], "right")
-    starts, count = np.append(0, ends[parents[1:]]), len(middles)
-    is_ever_leaf = starts < ends
-    starts, ends = starts[is_ever_leaf], ends[is_ever_leaf]
-    changes = [
-        np.bincount(starts, sums, count + 1) - np.bincount(ends, sums, count + 1)
-        for sums in by_node[is_ever_leaf].T
-    ]
-    return np.maximum(np.cumsum(changes, axis=1)[:, :count], 0)
+    starts, cells = np.append(0, ends[parents[1:]]), np.zeros((2 * len(middles), 2))
+    add_to_ranges(Ranges(starts, ends, by_node.ravel(), cells.ravel()))
+    return cells[len(middles) :].T

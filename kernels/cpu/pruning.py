@@ -174,3 +174,28 @@ def add_losses(trial: Trial) -> None:
             trial.sums[2 * node] += loss
             trial.sums[2 * node + 1] += loss * loss
             node = trial.parents[node]
+
+
+class Ranges(Struct):
+    """Pairs of amounts, each to be added to every place in its range."""
+
+    starts: Int64s
+    stops: Int64s
+    amounts: Float64s  # (ranges, 2)
+    cells: Float64s  # (2 * places, 2), from zeros: a segment tree, whose second half gets the sums
+
+
+@kernel
+def add_to_ranges(ranges: Ranges) -> None:
+    """With no subtraction, by which a vast amount would wipe out those of other places."""
+    cells, n_places = ranges.cells, len(ranges.cells) // 4
+    for i in range(len(ranges.starts)):
+        low, high = ranges.starts[i] + n_places, ranges.stops[i] + n_places
+        while low < high:
+            for k in range(2):
+                cells[2 * low + k] += ranges.amounts[2 * i + k] * (low & 1)
+                cells[2 * high - 2 + k] += ranges.amounts[2 * i + k] * (high & 1)
+            low, high = (low + 1) >> 1, high >> 1
+    for cell in range(2, 2 * n_places):
+        for k in range(2):
+            cells[2 * cell + k] += cells[2 * (cell >> 1) + k]

@@ -30,7 +30,8 @@ class Delimited(Table):
     def __init__(self, database: Database, file: File, hints: Hints) -> None:
         self._database, self._file, self.title = database, file, database.title
         self.spelling = file.spelling(hints.spelling)
-        self._lines = lines = read_lines(database, file)
+        lines = read_lines(database, file, () if hints.has_target else hints.names)
+        self._is_tabbed = lines.separator == "\t"
         cells = ", ".join(f"c{place}" for place in range(lines.width))
         is_empty = f"if(c0 >= '!', false, trim(concat({cells})) = '')"
         head = database.rows(f"select rowid, * from cells where not {is_empty} limit {_HEAD_ROWS}")
@@ -151,10 +152,8 @@ class Delimited(Table):
                     by_format[form] if form in by_format else self._dates_in(form)
                 )
             kept = own[is_kept[own]]
-            for row in words[kept[by_name["has_lines"][kept]]]:
-                if row.count(self._lines.separator) >= self.width - 1 > 2 or "\t" in row:
-                    self._report(f"a quoted value seems to hold whole rows: {row[:80]!r}.")
-                    break
+            if self._is_tabbed and meaning is None:  # such files seldom mean their quotes
+                self._report_rows_within(words[kept[by_name["has_lines"][kept]]])
             columns[place] = Words(
                 Coded(words[own].tolist(), codes).keeping(is_kept[own]),
                 {name: array[kept] for name, array in by_name.items()},
@@ -163,6 +162,13 @@ class Delimited(Table):
                 form,
             )
         return columns
+
+    def _report_rows_within(self, words: Sequence[str]) -> None:
+        if word := next((word for word in words if word.count("\t") >= self.width - 1), None):
+            self._report(
+                f"a quoted value seems to hold whole rows: {word[:80]!r}. If it is one value, "
+                "list its column in text=."
+            )
 
     def _dates_in(self, date_format: str) -> Any:
         query = "select epoch_us(try_strptime(word, $format)) from words"

@@ -41,7 +41,8 @@ def find_header(
     filled = [sum(map(bool, row)) for row in rows[: MOST_TITLE_LINES if file.skip is None else 1]]
     known = set(map(loosely, (*hints.names, *file.text))) - {""}
     for number, count in enumerate(filled):  # a title is narrower than the header
-        if count > max(filled[:number], default=0) and known & set(map(loosely, rows[number])):
+        is_wide = count > max(filled[:number], default=0) and count > (max(filled) > 2)
+        if is_wide and known & set(map(loosely, rows[number])):
             return Header(rows[number], number + 1, False)
 
     kinds = _kinds(database, [row[:_JUDGED_COLUMNS] for row in rows], spelling)
@@ -56,10 +57,13 @@ def find_header(
     if 0 < n_sparse < len(filled) and (found := votes(n_sparse))[0] and not found[1]:
         return Header(rows[n_sparse], n_sparse + 1, False)
     n_text, n_typed = votes(0)
-    if file.header or (n_text and not n_typed):
+    if file.header or (n_text > 1 and not (n_typed or hints.is_numbered)):
         return Header(rows[0], 1, False)
-    is_data = hints.is_numbered or (kinds[0] == 1).any() or len(set(rows[0])) < len(rows[0])
-    return Header(None, 0, True) if is_data and n_text <= n_typed else Header(rows[0], 1, True)
+    looks_like_data = (kinds[0] == 1).any() or len(set(rows[0])) < len(rows[0])
+    is_data = (
+        n_text <= max(n_typed, 1) if hints.is_numbered else looks_like_data and n_text <= n_typed
+    )
+    return Header(None, 0, True) if is_data else Header(rows[0], 1, True)
 
 
 def _kinds(database: Database, rows: list[list[str]], spelling: Spelling) -> Any:

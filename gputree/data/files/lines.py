@@ -6,6 +6,7 @@ import lzma
 import shutil
 import tempfile
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ import duckdb
 
 from gputree.data.files.database import Database, first_line, pattern_of
 from gputree.data.files.options import File, advice
+from gputree.data.schema import Name
 
 # Left to itself, DuckDB would take # for a comment, ' for a quote, and a folder y=7 for a column.
 _FIXED = "quote = $quote, escape = $quote, comment = '', header = false, hive_partitioning = false"
@@ -36,12 +38,15 @@ class Lines(NamedTuple):
     error: ValueError | None  # to raise unless those are a title
 
 
-def read_lines(database: Database, file: File) -> Lines:
-    """Any other line that is not blank is an error."""
+def read_lines(database: Database, file: File, features: Collection[Name]) -> Lines:
+    """Any other line that is not blank is an error. One of `features` alone is no title."""
     with tempfile.TemporaryDirectory(prefix="gputree") as folder:
         _copy_as_utf8(database, file, copy := Path(folder, "table.csv"))
         options = {"pattern": pattern_of(copy), "skip": file.skip or 0, "quote": '"'}
         separator, width, n_above = _sniff(database, file, options)
+        with copy.open(encoding="utf-8", errors="replace") as text:
+            if n_above and file.skip is None and text.readline(1000).strip('"\n') in features:
+                separator, width, n_above = file.separator or ",", 1, 0
         try:
             database.rows(
                 f"create table cells as from read_csv($pattern, {_FIXED}, auto_detect = false, "
@@ -84,8 +89,10 @@ def _copy_as_utf8(database: Database, file: File, copy: Path) -> None:
             copy.open("w", encoding="utf-8", errors="surrogateescape", newline="") as target,
         ):
             shutil.copyfileobj(source, target)
-    except (UnicodeError, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"{database.title} cannot be read as {file.encoding}: {error}.") from None
+    except (UnicodeError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        if getattr(error, "errno", None):  # the system's fault, rather than the file's
+            raise
+        raise ValueError(f"{database.title} cannot be read: {error}.") from None
 
 
 def _sniff(database: Database, file: File, options: dict[str, Any]) -> tuple[str, int, int]:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import duckdb
@@ -73,8 +76,20 @@ class Parquet(Table):
                 f"group by 1 having min(c{place}) < max(c{place}) order by 1 limit 1"
             ):
                 raise inexact(label, int(np.flatnonzero(values == number)[-1]), merged)
+        if kind == "BIGINT" and (unit := self._duration_units.get(place)):
+            values = values.astype(f"m8[{unit}]")
         column, is_zoned = column_of(values, label), kind == "TIMESTAMP WITH TIME ZONE"
         return replace(column, is_zoned=is_zoned) if isinstance(column, Times) else column
+
+    @cached_property
+    def _duration_units(self) -> dict[int, str]:
+        """Arrow writes durations as integers, and their unit in a form that it alone reads."""
+        if not find_spec("pyarrow"):
+            return {}
+        arrow = import_module("pyarrow")
+        with self._database.path.open("rb") as file:
+            types = import_module("pyarrow.parquet").read_schema(file).types
+        return {p: kind.unit for p, kind in enumerate(types) if arrow.types.is_duration(kind)}
 
     def _query(self, query: str, as_arrays: bool = False) -> list[Any]:
         run = self._database.arrays if as_arrays else self._database.rows

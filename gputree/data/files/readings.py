@@ -9,14 +9,18 @@ MARKERS = "('?', 'na', 'n/a', '#n/a', '<na>', 'nan', 'nat', 'null', 'none', '\\n
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_TWO_ORDERS = r"\d\d?[-/.]\d\d?[-/.]\d{4}(,? .*)?"
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
+_TWO_ORDERS = r"\d\d?[-/.]\d\d?[-/.](1[6-9]\d\d|2[01]\d\d|9999|0001)(,? .*)?"
 _NAMED_MONTH = rf"(?i)(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{4}}( .*)?"
 _ZONE = r" ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)"  # not by abbreviation: BST is also Bangladesh's
 _YEAR_FIRST = rf"\d{{4}}[-/]\d\d?[-/]\d\d?([T ][\d:.]+({_ZONE})?)?"
 _DATE_LIKE = (
     rf"(?i)({_TWO_ORDERS})|\d{{4}}[-/]\d\d?[-/]\d\d?([T ].*)?|\d{{4}}\.\d\d\.\d\d( .*)?"
-    rf"|\d\d?[-/]\d\d?[-/]\d\d( .*)?|\d\d\.\d\d\.\d\d( .*)?"
+    rf"|([0-3]?\d[-/][0-3]?\d[-/]\d\d|\d\d-[01]\d-[0-3]\d|[0-3]\d\.[0-3]\d\.\d\d)( .*)?"
+    r"|\d\d?/\d\d?/\d{4}( .*)?"
     rf"|\d\d?[-/. ]*{_MONTH}[-/. ]*\d\d.*|{_MONTH}\.? +\d\d?,? \d{{4}}.*"
 )
 _CLOCK = r"^(?:(-?\d{1,8}) days?,? ?\+?)?(?:(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?$"
@@ -125,6 +129,7 @@ def readings(cell: str, spelling: Spelling) -> dict[str, str]:
         "is_rounded": f"if({is_long}, coalesce(try({is_rounded}), true), false)",
         "looks_dated": _matches(cell, _DATE_LIKE),
         "looks_numeric": _matches(cell, _DRESSED),
+        "looks_coded": _matches(cell, r"[A-Z]{1,2}|[A-Z]?\d+[A-Z]{0,2}|[vV]\d[\d.]*"),
         "looks_unsplit": _matches(cell, r"[^;]*\d;(-?\d|.*;|[^;]+$).*"),
         "unit": f"if({_matches(cell, _WITH_UNIT)}, {unit}, '')",
     }

@@ -37,7 +37,7 @@ class Words:
     def as_expected(self, meaning: Meaning) -> Column:
         """The column as a model's training column was."""
         if meaning.kind in (TEXT, NOTHING):
-            return self.as_text()
+            return self.column.relabelled([_as_known(word, meaning) for word in self.column.levels])
         if meaning.kind == DATES:
             return self._dates()
         if meaning.kind == DURATIONS:
@@ -154,11 +154,12 @@ class Words:
             self._refuse_dates()
         is_slip, count = counted & ~is_numeric, int(counted.sum())
         units = set(found["unit"][is_slip].tolist())
-        has_units = "" not in units and len(units) <= min(_FEW_UNITS, count // 2)
+        has_units = "" not in units and len(units) <= _FEW_UNITS and count > _FEW_LEVELS
         are_measures = 2 * (found["has_decimals"] & counted).sum() > count  # codes are whole
+        are_codes = found["looks_coded"][is_slip].all() and not are_measures
         if not (has_units or are_measures or self._are_slips(is_slip)):
             self._report_near_repeats()
-        elif count > _FEW_LEVELS:
+        elif count > _FEW_LEVELS and not are_codes:
             raise self._refusal(is_slip, "is no number, though the column looks numeric", True)
         else:
             _report(
@@ -198,6 +199,14 @@ class Words:
             cures.insert(0, "date_format= with their form, such as '%d/%m/%y %H:%M'")
         cures.append(f"{advice(text=[self.name])} if the column is categories")
         return ValueError(f"{where}, which {fault}. Mend the file, or pass {'; or '.join(cures)}.")
+
+
+def _as_known(word: str, meaning: Meaning) -> str:
+    """One missing value makes pandas write a column's whole numbers as 1.0, 2.0, ..."""
+    if word in meaning.codes or not word.removesuffix(".0").isdigit():
+        return word
+    other = word.removesuffix(".0") if word.endswith(".0") else word + ".0"
+    return other if other in meaning.codes else word
 
 
 def _report(message: str) -> None:
