@@ -437,6 +437,8 @@ def test_a_table_that_does_not_match_is_named(given, message):
         (TWICE, {"y": "town"}, "more than one column named 'age'"),
         (np.eye(2), {}, "X has no column names"),
         ({"a": ["x", 2.5], "y": [0, 1]}, {}, "'a' mixes text and numbers: .* row 1 holds 2.5"),
+        ({"a": pd.Series(["x"] * 200 + [[1]]), "y": [0] * 201}, {}, r"\[1\] in row 200"),
+        ({"a": pd.Series(["x"] * 200 + [1]), "y": [0] * 201}, {}, "row 200 holds 1"),
         ({"a": pa.array([[1], [2]]), "y": [0, 1]}, {}, "'a' has the type List"),
         ({"a": [dt.timedelta(213503982)], "y": [0]}, {}, "'a' holds 213503982 days"),
         ({"a": np.array([1, 2], "m8[M]"), "y": [0, 1]}, {}, "months or years"),

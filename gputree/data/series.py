@@ -74,8 +74,11 @@ def _coded(series: Any, label: str) -> Column:
         return read_vector(arrow.chunked_array(native), label)
     if series.implementation.is_pandas() and is_declared:
         levels, codes = native.array.categories, native.array.codes
-    elif series.implementation.is_pandas() and native.dtype != object:
-        codes, levels = native.array.factorize()
+    elif series.implementation.is_pandas():
+        try:
+            codes, levels = dependencies.get_pandas().factorize(native.to_numpy(object, copy=False))
+        except TypeError:  # narwhals judges objects by the first few; this names the odd one
+            return column_of(native.to_numpy(), label)
     elif series.implementation.is_pyarrow():
         whole = _one_dictionary(native) if is_declared else native.dictionary_encode()
         levels = whole.chunks[-1].dictionary
