@@ -505,6 +505,7 @@ def test_parquets_own_types_are_kept(tmp_path):
         "price": [Decimal("0.10"), Decimal("0.30")],
         "time": [dt.time(8), dt.time(9)],
         "tick": pa.array(np.array([10**18, 10**18 + 1], "M8[ns]")),
+        "zoned": pa.array([10**18, 10**18 + 1], pa.timestamp("ns", "UTC")),
         "big": pa.array([0, 2**63], pa.uint64()),
         "empty": pa.array([None, None], pa.string()),
         "list": [[1], [2]],
@@ -516,7 +517,7 @@ def test_parquets_own_types_are_kept(tmp_path):
     def fit(name):
         return gputree.fit(path, [0, 1], ignore=columns.keys() - {name})
 
-    for name in "text", "Text", "price", "time", "tick", "big", "empty":
+    for name in "text", "Text", "price", "time", "tick", "zoned", "big", "empty":
         assert str(fit(name)) == str(gputree.fit({name: columns[name]}, [0, 1]))
     with pytest.raises(TypeError, match="Column 'list' has the type"):
         fit("list")

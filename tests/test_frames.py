@@ -170,7 +170,7 @@ def test_text_read_by_several_threads_gives_the_same_tree(convert, monkeypatch):
     monkeypatch.setattr("gputree.data.frames._THREADED_ROWS", 0)
 
     assert_same_bits(
-        gputree.fit(convert(frame.astype({"kind": "str"})), "label", n_jobs=2), expected
+        gputree.fit(convert(frame.astype({"kind": "string"})), "label", n_jobs=2), expected
     )
 
 

@@ -68,7 +68,9 @@ def _read_series(series: Any, label: str) -> Column:
 def _coded(series: Any, label: str) -> Column:
     """narwhals has no call for this, and its nearest takes pandas ten times as long."""
     native, is_declared = series.to_native(), series.dtype != nw.String
-    is_ordered = is_declared and nw.is_ordered_categorical(series)
+    is_ordered = series.dtype == nw.Enum  # older polars orders a categorical by first appearance
+    if is_declared and not series.implementation.is_polars():
+        is_ordered = nw.is_ordered_categorical(series)
     arrow = dependencies.get_pyarrow()
     if arrow and series.implementation.is_polars() and not is_declared:  # Arrow is twice as quick
         return read_vector(arrow.chunked_array(native), label)

@@ -17,6 +17,7 @@ from gputree.data.tables import Meanings, Table
 
 _PANDAS_INDEX = "__index_level_"
 _TEXTS = "VARCHAR", "UUID", "JSON"
+_ZONED = "TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS"
 _READ = "read_parquet($pattern, hive_partitioning = false)"
 
 
@@ -78,7 +79,7 @@ class Parquet(Table):
                 raise inexact(label, int(np.flatnonzero(values == number)[-1]), merged)
         if kind == "BIGINT" and (unit := self._duration_units.get(place)):
             values = values.astype(f"m8[{unit}]")
-        column, is_zoned = column_of(values, label), kind == "TIMESTAMP WITH TIME ZONE"
+        column, is_zoned = column_of(values, label), kind in _ZONED
         return replace(column, is_zoned=is_zoned) if isinstance(column, Times) else column
 
     @cached_property
