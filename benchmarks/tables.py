@@ -34,7 +34,7 @@ Seconds = dict[str, dict[str, float]]
 
 
 def _with_categories(table: Any, levels: dict[str, Any]) -> pd.DataFrame:
-    """A pandas frame with text as categoricals, by the quickest way found for each library."""
+    """A pandas frame with text as categoricals, numbered by the table's own library."""
     if isinstance(table, Path):
         table = pl.read_parquet(table) if table.suffix == ".parquet" else pl.read_csv(table)
     if not isinstance(table, pd.DataFrame):
