@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import is_on_device
+from gputree.data.arrays import Array, is_on_device
 from gputree.data.columns import Block, Coded, Column, Times, block_of, is_absent, width_of
 from gputree.data.exact import exact_block
 from gputree.data.objects import as_known_text, settled
@@ -50,6 +50,10 @@ class Features:
     def is_on_device(self) -> bool:
         """Whether the values are in GPU memory."""
         return is_on_device(self.blocks[0].values)
+
+    def take(self, rows: Array) -> "Features":
+        """A copy of some rows."""
+        return Features([block.take(rows) for block in self.blocks])
 
 
 def training_features(table: Table, categorical: Any) -> tuple[Features, Schema]:

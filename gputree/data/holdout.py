@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.data.arrays import Array, beside, to_host
-from gputree.data.features import Features
 from gputree.data.problem import Problem
 
 
@@ -42,9 +41,9 @@ def hold_out(problem: Problem, count: int, seed: int) -> tuple[Problem, Problem 
         return problem, None
     rows, kept = rows.take(beside(picks, rows)), values.copy()
     kept[rows] = 0
-    blocks = [block.take(rows) for block in problem.features.blocks]
+    features = problem.features.take(rows)
     held = replace(target, values=target.values.take(rows))
     return (
         replace(problem, weights=weights.like(kept)),
-        Problem(Features(blocks), problem.schema, held, weights.like(values.take(rows))),
+        Problem(features, problem.schema, held, weights.like(values.take(rows))),
     )

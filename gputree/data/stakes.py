@@ -27,9 +27,9 @@ def cost_matrix(given: Any, target: Target) -> Floats:
         return np.empty(0)
     classes, count = target.classes.tolist(), target.n_classes
     if isinstance(given := by_label(given), Mapping):
-        rows = _by_class("costs", given, classes, [{}] * count)
+        rows = target.by_class("costs", given, [{}] * count)
         given = [
-            _by_class("costs", row, classes, 1.0 * (np.arange(count) != true))
+            target.by_class("costs", row, 1.0 * (np.arange(count) != true))
             if isinstance(row, Mapping)
             else row
             for true, row in enumerate(rows)
@@ -52,7 +52,7 @@ def staked_weights(weights: Weights, target: Target, priors: Any, costs: Floats)
     factors = costs.reshape(count, count).sum(axis=1) if len(costs) else np.ones(count)
     if priors is not None:
         if isinstance(priors := by_label(priors), Mapping):
-            priors = _by_class("priors", priors, target.classes.tolist(), [None] * count)
+            priors = target.by_class("priors", priors, [None] * count)
         elif isinstance(priors, str):
             priors = np.ones(count)
         shares, totals = _numbers("priors", priors, (count,)), _class_totals(target, weights)
@@ -66,18 +66,12 @@ def staked_weights(weights: Weights, target: Target, priors: Any, costs: Floats)
 def _class_totals(target: Target, weights: Weights) -> Floats:
     """Exact, so the same in any order."""
     labels = to_host(target.values)
-    counts = np.bincount(labels, minlength=target.n_classes)
     if weights.values is None or not weights.has_fractions:
         given = None if weights.values is None else to_host(weights.values)
         return np.bincount(labels, given, target.n_classes).astype(float)
+    counts = np.bincount(labels, minlength=target.n_classes)
     by_class = np.split(to_host(weights.values)[labels.argsort()], counts.cumsum()[:-1])
     return np.array([math.fsum(own.tolist()) for own in by_class])
-
-
-def _by_class(name: str, given: Mapping[Any, Any], classes: list[Any], defaults: Any) -> list[Any]:
-    if (unknown := set(given).difference(classes)) and not set(given).issuperset(classes):
-        raise ValueError(f"{name} names {unknown.pop()!r}, which is not a class of y.")
-    return [given.get(label, default) for label, default in zip(classes, defaults, strict=True)]
 
 
 def _numbers(name: str, given: Any, shape: tuple[int, ...]) -> Floats:

@@ -1,7 +1,7 @@
 """What is to be predicted: class numbers, or finite values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -40,6 +40,15 @@ class Target:
     def n_classes(self) -> int:
         """The number of classes; 0 for regression."""
         return 0 if self.classes is None else len(self.classes)
+
+    def by_class(self, name: str, given: Mapping[Any, Any], defaults: Any) -> list[Any]:
+        """What a parameter's dict has for each class, or else that class's default."""
+        assert self.classes is not None
+        classes = self.classes.tolist()
+        unknown = set(given).difference(classes)
+        if unknown and not set(given).issuperset(classes):  # a fold may lack a listed class
+            raise ValueError(f"{name} names {unknown.pop()!r}, which is not a class of y.")
+        return [given.get(label, usual) for label, usual in zip(classes, defaults, strict=True)]
 
 
 def target_column(y: Any, name: str, n_rows: int) -> Column:

@@ -76,22 +76,18 @@ def weight_totals(weights: Array, has_fractions: bool, row_bits: int) -> NDArray
 
 
 def _class_weights(class_weight: Any, target: Target, weights: Array | None) -> NDArray[np.float64]:
-    assert target.classes is not None
     if not isinstance(class_weight, Mapping):  # "balanced"
         labels = target.values if weights is None else target.values[weights > 0]
         counts = to_host(np.bincount(labels, minlength=target.n_classes))
         return counts.sum() / np.maximum(np.count_nonzero(counts) * counts, 1)
-    classes = target.classes.tolist()
-    unknown = set(class_weight).difference(classes)
-    if unknown and not set(class_weight).issuperset(classes):  # a fold may lack a listed class
-        raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a class of y.")
+    by_class = target.by_class("class_weight", class_weight, [1.0] * target.n_classes)
     for label, weight in class_weight.items():
         if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
             raise ValueError(
                 f"class_weight gives {label!r} the weight {weight!r}, "
                 "but a weight is a finite number from 0."
             )
-    return np.array([class_weight.get(label, 1.0) for label in classes], float)
+    return np.array(by_class, float)
 
 
 def normalise(weights: Array) -> Weights:

@@ -57,10 +57,10 @@ class _DecisionTree(Model):
 
         def job(backend: Backend, advance: Advance) -> tuple[str, Tree, Tree, CvTable | None]:
             def grow(own: Problem) -> Tree:
-                backend.reweigh(own)
                 return grow_carts(backend, own, settings, bags, advance, lambda tree: tree)[0]
 
             def regrow(fold: Problem) -> Tree:
+                backend.reweigh(fold)
                 return pruned_tree(grow(fold), self.ccp_alpha, None)
 
             grown = grow(problem)

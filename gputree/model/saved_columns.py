@@ -1,6 +1,6 @@
 """A model's schema and classes in a saved file."""
 
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
 
 
 def _fields_of(meaning: Meaning) -> dict[str, Any]:
-    return {name: getattr(meaning, name) for name in asdict(Meaning(TEXT))}
+    return {field.name: getattr(meaning, field.name) for field in fields(meaning)}
 
 
 def restore_schema(saved: dict[str, Any]) -> Schema:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from gputree.backends.routing import route
 from gputree.backends.switch import at_home
 from gputree.data.arrays import beside, to_host
-from gputree.data.features import Features
 from gputree.data.folds import Fold
 from gputree.data.problem import Problem
 from gputree.kernels.cpu.pruning import Ranges, Trial, add_losses, add_to_ranges
@@ -39,7 +38,7 @@ def cross_validate(
     for is_trained, rows in folds:
         with at_home(problem.features.blocks[0].values, problem.target.values):
             kept = problem.weights.among(beside(is_trained, problem.target.values))
-            held = Features([block.take(rows) for block in problem.features.blocks])
+            held = problem.features.take(rows)
         own = sequence_of(regrow(replace(problem, weights=kept)), by_risk=True)
         scale = own.tree.target_unit / tree.target_unit
         own = replace(own, prices=own.prices * scale * scale, decisions=own.decisions * scale)

@@ -23,7 +23,7 @@ class RowRouter:
     """Any thread may use it."""
 
     def __init__(self, router: Router, schema: Schema) -> None:
-        self._router, self._n_columns = router, len(schema.is_categorical)
+        self._router, self._n_columns = router, schema.n_columns
         self._pack_into = struct.Struct(f"{self._n_columns}d").pack_into
         self._codes = {
             column: meaning.codes if meaning.kind == TEXT else None

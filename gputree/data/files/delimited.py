@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -144,13 +145,11 @@ class Delimited(Table):
             f"select word, {', '.join(found.values())} from words"
         )
         is_kept = ~np.fromiter(map({"", *self.spelling.missing}.__contains__, words), bool)
-        columns, by_format = {}, dict[str, Any]()
+        columns, dates_in = {}, cache(self._dates_in)
         for (place, meaning), (own, codes) in zip(meanings.items(), coded, strict=True):
             by_name = dict(zip(found, arrays, strict=True))
             if form := self._file.date_format or (meaning and meaning.date_format) or None:
-                by_name[GIVEN_FORMAT] = by_format[form] = (
-                    by_format[form] if form in by_format else self._dates_in(form)
-                )
+                by_name[GIVEN_FORMAT] = dates_in(form)
             kept = own[is_kept[own]]
             if self._is_tabbed and meaning is None:  # such files seldom mean their quotes
                 self._report_rows_within(words[kept[by_name["has_lines"][kept]]])

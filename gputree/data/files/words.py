@@ -172,10 +172,10 @@ class Words:
         return 2 * n_odd < n_all and n_odd <= max(_FEW_ODD, _ODD_SHARE * n_all)
 
     def _report_near_repeats(self) -> None:
+        if len(self.column.levels) > _COMPARED_LEVELS:
+            return
         firsts: dict[str, str] = {}
-        for word in (
-            sorted(self.column.levels) if len(self.column.levels) <= _COMPARED_LEVELS else ()
-        ):
+        for word in sorted(self.column.levels):
             key = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
             if len(key) > 1 and firsts.setdefault(key, word) != word:
                 _report(
