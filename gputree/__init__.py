@@ -1,35 +1,23 @@
 """Decision trees at histogram speed with exact thresholds, on CPUs and GPUs."""
 
-from gputree.backends.switch import BackendFallbackWarning
-from gputree.data.files.options import File, FileWarning
-from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
-from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
-from gputree.estimators.front import fit
-from gputree.estimators.graph import DecisionGraphClassifier
-from gputree.estimators.quinlan import C45Classifier, C50Classifier, ID3Classifier
-from gputree.estimators.saving import load
-from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.model.container import ModelFileError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gputree.api import *  # noqa: F403
 
 __version__ = "0.1.0"
-__all__ = [
-    "BackendFallbackWarning",
-    "BaggingClassifier",
-    "BaggingRegressor",
-    "C45Classifier",
-    "C50Classifier",
-    "DecisionGraphClassifier",
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "File",
-    "FileWarning",
-    "GradientBoostingClassifier",
-    "GradientBoostingRegressor",
-    "ID3Classifier",
-    "ModelFileError",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "fit",
-    "load",
-]
+
+
+def __getattr__(name: str) -> Any:
+    """The names of `gputree.api` are loaded on first use, so the command line starts at once."""
+    if not name.startswith("_") or name == "__all__":
+        api = import_module("gputree.api")
+        globals().update({own: getattr(api, own) for own in ("__all__", *api.__all__)})
+    if name not in globals():
+        raise AttributeError(f"module 'gputree' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*__getattr__("__all__"), *globals()})

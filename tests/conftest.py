@@ -53,6 +53,15 @@ def backend(request):
 
 
 @pytest.fixture
+def figures():
+    """pyplot, with no window, and with every figure closed afterwards."""
+    pyplot = import_module("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    yield pyplot
+    pyplot.close("all")
+
+
+@pytest.fixture
 def binning_small_tables(monkeypatch):
     """Treat every table as a large one, whose values share bins."""
     monkeypatch.setattr(binning, "EXHAUSTIVE_ROWS", 0)

@@ -80,9 +80,15 @@ def _describe(block: Block, locate: Locate) -> tuple[tuple[int, ...], tuple[int,
     return (address, stride, mask_address, mask_stride, 0, -1, *form), (step, mask_step)
 
 
+def read_on_host(columns: Records, rows: NDArray[Any]) -> NDArray[np.float64]:
+    """(len(columns), len(rows)): the values that trees test, from columns in host memory."""
+    values = np.empty((len(columns), len(rows)))
+    read_values(Reading(columns, np.ascontiguousarray(rows, np.int32), values.ravel()))
+    return values
+
+
 def read_sorted_on_host(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:
     """`Backend.read_sorted`, for columns in host memory."""
-    values = np.empty((len(columns), len(rows)))
-    read_values(Reading(columns, rows, values.ravel()))
+    values = read_on_host(columns, rows)
     values.sort(axis=1)
     return values

@@ -11,11 +11,12 @@ from scipy import sparse
 
 from gputree.backends.cpu import predict as cpu
 from gputree.backends.draft import forks_of
+from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.features import Features
 from gputree.kernels.layout import NO_BAGS, Bags, Ballots, Forks, Poll
 from gputree.model.lists import Floats
-from gputree.model.tree import Tree, cheapest_classes
+from gputree.model.tree import TIED_SHARES, Tree, cheapest_classes
 
 
 class _Layout(NamedTuple):
@@ -42,8 +43,21 @@ def walk(
     return side_of(features).walk(forks, features, start, n_steps or tree.node_count, n_jobs)
 
 
+def shares_reaching(tree: Tree, node: int, features: Features, n_jobs: int | None) -> Floats:
+    """How much of each row passes a node. The rows are on the host."""
+    if tree.is_graph:
+        return graph_paths(tree, features, n_jobs)[:, node].toarray()[:, 0].astype(float)
+    shares, parts = np.ones(features.n_rows), _layout(tree).forks.nodes["share"]
+    while node:
+        parent = int(tree.parents[node])
+        reached = walk(tree, features, n_jobs, np.full(features.n_rows, parent), 1)
+        shares *= np.where(reached < 0, parts[node], reached == node)
+        node = parent
+    return shares
+
+
 def graph_paths(tree: Tree, features: Features, n_jobs: int | None) -> sparse.csr_matrix:
-    """(n_rows, n_nodes): ones at the nodes that each row passes."""
+    """See `routing.paths_of`."""
     nodes, steps = None, [(np.arange(features.n_rows), np.zeros(features.n_rows, np.int64))]
     before = steps[0][1]
     while len(steps[-1][0]):
@@ -92,6 +106,11 @@ def poll(
             kinds[is_hard, scale] = _ballots(tree, is_hard, scale)
         bag = replace(bags, keys=bags.keys[number : number + 1])
         side.poll_by_forks(forks, kinds[is_hard, scale], bag, found, features, n_jobs)
+    if trees[0].divides_rows:  # or rounding would choose between equal classes
+        with at_home(found.sums):
+            sums = found.sums.reshape(-1, len(start))
+            tops = sums.max(axis=1)[:, None]
+            sums[:] = np.where(sums >= tops * TIED_SHARES, tops, sums)
     return found
 
 
@@ -100,14 +119,6 @@ def _layout(tree: Tree) -> _Layout:
 
 
 def _ballots(tree: Tree, is_hard: bool, scale: float) -> Ballots:
-    count = tree.node_count
-    if not tree.n_labels:
-        lists = np.zeros(count, np.int32), tree.node_outcomes * scale
-    elif is_hard:
-        lists = tree.node_outcomes.astype(np.int32), np.ones(count)
-    else:
-        shares = tree.node_shares
-        return Ballots(
-            0, 1, shares.indptr.astype(np.int64), shares.indices.astype(np.int32), shares.data
-        )
-    return Ballots(0, 1, np.arange(count + 1), *lists)
+    votes = tree.node_votes(is_hard)
+    lists = votes.indptr.astype(np.int64), votes.indices.astype(np.int32), votes.data * scale
+    return Ballots(0, 1, *lists)

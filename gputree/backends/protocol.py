@@ -79,6 +79,14 @@ class Planting(NamedTuple):
         return nodes
 
 
+class CardReport(NamedTuple):
+    """What was found of a GPU."""
+
+    backend: str
+    is_usable: bool
+    reason: str
+
+
 class Grove(NamedTuple):
     """Trees that have been read off, on the host."""
 

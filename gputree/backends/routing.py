@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from gputree.backends import forks
 from gputree.backends.cpu.one_row import RowRouter
@@ -15,7 +16,7 @@ from gputree.backends.layouts import headroom, lay_out, step_ballots, vote_ballo
 from gputree.backends.protocol import Marking, Scorer
 from gputree.backends.switch import at_home
 from gputree.backends.threads import Threads
-from gputree.data.arrays import Array, look_up
+from gputree.data.arrays import Array, look_up, to_host
 from gputree.data.features import Features
 from gputree.data.schema import Schema
 from gputree.kernels.layout import NO_BAGS, Bags, Ballots, Router
@@ -42,6 +43,14 @@ def route(
     return found.view(outcomes.dtype)
 
 
+def outcomes_of(tree: Tree, features: Features, n_jobs: int | None) -> Array:
+    """The place of each row's class, or its mean."""
+    if not tree.census:
+        return route(tree, features, tree.leaf_outcomes, n_jobs)
+    with at_home(features.blocks[0].values):
+        return forks.classify(tree, features, n_jobs)
+
+
 def end_nodes(tree: Tree, features: Features, n_jobs: int | None) -> Array:
     """The node at which each row, or the heaviest part of it, ends."""
     if not tree.branching:
@@ -49,6 +58,13 @@ def end_nodes(tree: Tree, features: Features, n_jobs: int | None) -> Array:
     with at_home(features.blocks[0].values):
         nodes = forks.walk(tree, features, n_jobs)
         return np.where(nodes < 0, ~nodes, nodes)
+
+
+def paths_of(tree: Tree, features: Features, n_jobs: int | None) -> sparse.csr_matrix:
+    """(n_rows, n_nodes): ones at the nodes that each row, or the heaviest part of it, passes."""
+    if tree.is_graph:
+        return forks.graph_paths(tree, features, n_jobs)
+    return tree.paths_to(to_host(end_nodes(tree, features, n_jobs)))
 
 
 def combine(

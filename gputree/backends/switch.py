@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from gputree.backends.cpu.backend import CpuBackend
-from gputree.backends.protocol import Backend, Unusable
+from gputree.backends.protocol import Backend, CardReport, Unusable
 from gputree.backends.threads import Threads
 from gputree.data.arrays import is_on_device
 from gputree.data.notices import warn
@@ -48,6 +48,14 @@ def run_on_backend(
                 warn(message, BackendFallbackWarning)
     with closing(CpuBackend(problem, threads)) as backend:
         return job(backend)
+
+
+def cuda_report() -> list[CardReport]:
+    """For each card, or else for CUDA as a whole: whether it runs a kernel, and why."""
+    try:
+        return _cuda().report()
+    except Unusable as reason:
+        return [CardReport("cuda", False, str(reason))]
 
 
 def _cuda() -> Any:

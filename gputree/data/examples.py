@@ -50,9 +50,9 @@ def read_examples(
     ignore = list(ignore) if isinstance(ignore, Iterable) and not is_key(ignore) else [ignore]
     table = open_table(X, n_jobs, schema, [y, weights, *ignore], has_target=is_key(y))
     left_out = [table.find(key, "ignore") for key in ignore if key is not None]
-    if is_key(y):
-        left_out.append(table.find(y, y_name))
-        y = table.read_target(left_out[-1], expected)
+    if (target := table.find(y, y_name) if is_key(y) else None) is not None:
+        left_out.append(target)
+        y = table.read_target(target, expected)
     # Unless columns are known by number, one number is every row's weight, as in scikit-learn.
     is_numbered = (
         not isinstance(table, Matrix) and is_key(weights) and weights in (table.names or [weights])
@@ -60,7 +60,7 @@ def read_examples(
     if isinstance(weights, str) or is_numbered:
         left_out.append(table.find(weights, "sample_weight"))
         weights = _as_array(next(table.read(left_out[-1:])))
-    table = table.without(left_out) if left_out else table
+    table = table.without(left_out, target) if left_out else table
     return Examples(table, target_column(y, y_name, table.n_rows), weights)
 
 

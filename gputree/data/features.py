@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.data.arrays import Array, is_on_device
+from gputree.data.arrays import Array, is_on_device, to_host
 from gputree.data.columns import Block, Coded, Column, Times, block_of, is_absent, width_of
 from gputree.data.exact import exact_block
 from gputree.data.objects import as_known_text, settled
@@ -51,6 +51,12 @@ class Features:
         """Whether the values are in GPU memory."""
         return is_on_device(self.blocks[0].values)
 
+    def on_host(self) -> "Features":
+        """The same values, copied if they are on a GPU."""
+        if not self.is_on_device:
+            return self
+        return Features([Block(*map(to_host, block)) for block in self.blocks])
+
     def take(self, rows: Array) -> "Features":
         """A copy of some rows."""
         return Features([block.take(rows) for block in self.blocks])
@@ -79,7 +85,8 @@ def training_features(table: Table, categorical: Any) -> tuple[Features, Schema]
             is_categorical[number] |= meaning.kind == TEXT or (
                 meaning == PLAIN and isinstance(categorical, str)
             )
-    return Features(blocks), Schema(is_categorical, meanings, names, table.left_out, table.spelling)
+    source = table.left_out, table.spelling, table.target
+    return Features(blocks), Schema(is_categorical, meanings, names, *source)
 
 
 def prediction_features(table: Table, places: Sequence[int], schema: Schema) -> Features:

@@ -24,7 +24,7 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[Fold]:
     y, weights = to_host(problem.target.values), problem.weights.values
     is_active = np.ones(len(y), bool) if weights is None else to_host(weights) > 0
     folds = []
-    for trained, tested in _splits(cv, y, is_active, problem.target.n_classes > 0, seed):
+    for trained, tested in row_splits(cv, y, is_active, problem.target.n_classes > 0, seed):
         is_trained, is_tested = np.zeros((2, len(y)), bool)
         try:
             is_trained[trained], is_tested[tested] = True, True
@@ -39,9 +39,10 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[Fold]:
     return folds
 
 
-def _splits(
+def row_splits(
     cv: Any, y: NDArray[Any], is_active: NDArray[np.bool_], has_classes: bool, seed: int
 ) -> Iterator[tuple[Any, Any]]:
+    """For each fold, the rows to learn from and those to judge by."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
     if isinstance(cv, Integral):

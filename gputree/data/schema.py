@@ -83,6 +83,7 @@ class Schema:
     names: tuple[Name, ...] | None
     left_out: tuple[int, ...] = ()  # the places, in the training table, of its other columns
     spelling: Spelling = field(default_factory=Spelling)
+    target: Name | None = None  # its name or place, if it was a column of the training table
 
     @property
     def n_columns(self) -> int:

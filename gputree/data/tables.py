@@ -40,6 +40,7 @@ class Table:
     title = "X"
     spelling = Spelling()
     left_out: tuple[int, ...] = ()  # the sorted places of the columns that are no features
+    target: Name | None = None  # the name, or else the place, of the one that is to be predicted
     _rows: NDArray[np.intp] | None = None
 
     def __init__(self, shape: tuple[int, int], names: Sequence[Name] | None) -> None:
@@ -59,9 +60,11 @@ class Table:
             return range(self.width)
         return np.delete(np.arange(self.width), self.left_out).tolist()
 
-    def without(self, places: Sequence[int]) -> Self:
-        """The same table, with more columns left out."""
+    def without(self, places: Sequence[int], target: int | None = None) -> Self:
+        """The same table, with more columns left out. One of them may be the target."""
         table = copy(self)
+        if target is not None:
+            table.target = target if self.names is None else self.names[target]
         table.left_out = tuple(sorted({*self.left_out, *places}))
         return table
 
@@ -135,6 +138,19 @@ class Table:
         names = list(map(loosely, self.names or ()))
         counts = Counter(names)
         return {name: place for place, name in enumerate(names) if counts[name] == 1}
+
+
+class Loaded(Table):
+    """A file's features, read once for all the fits that take some of its rows."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__((table.n_rows, table.width), table.names)
+        self.title, self.spelling = table.title, table.spelling
+        self.left_out, self.target, places = table.left_out, table.target, table.feature_places
+        self.columns = dict(zip(places, table.read(places), strict=True))
+
+    def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
+        return map(self.columns.__getitem__, places)
 
 
 def runs_of(places: Sequence[int]) -> list[slice]:

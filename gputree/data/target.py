@@ -131,15 +131,26 @@ def class_target(y: Array | Coded) -> Target:
     return Target(labels, (np.flatnonzero(is_present) + low).astype(y.dtype))
 
 
-def known_class_target(y: Array | Coded, classes: NDArray[Any], name: str) -> Target:
-    """Number more labels by the classes that training has."""
+def wider_class_target(y: Array | Coded, classes: NDArray[Any]) -> Target:
+    """Number more labels by the classes that training has. Any others follow those."""
     own, places = class_target(y), {label: i for i, label in enumerate(classes.tolist())}
     assert own.classes is not None
-    try:
-        numbers = np.array([places[x] for x in _as_known(own.classes.tolist(), classes)], np.int32)
-    except KeyError as error:
-        raise ValueError(f"{name} holds {error}, which is not a class of y.") from None
+    labels = _as_known(own.classes.tolist(), classes)
+    if isinstance(labels[0], str) != isinstance(first := next(iter(places)), str):
+        raise ValueError(f"The target holds {labels[0]!r}, but the classes are such as {first!r}.")
+    numbers = np.array([places.setdefault(label, len(places)) for label in labels], np.int32)
+    if len(places) > len(classes):
+        classes = np.fromiter(places, object)
     return Target(look_up(numbers, own.values), classes)
+
+
+def known_class_target(y: Array | Coded, classes: NDArray[Any], name: str) -> Target:
+    """The same, where there may be no others."""
+    target = wider_class_target(y, classes)
+    assert target.classes is not None
+    for label in target.classes[len(classes) :]:
+        raise ValueError(f"{name} holds {label!r}, which is not a class of the model.")
+    return target
 
 
 def _coded_classes(y: Coded) -> Target:

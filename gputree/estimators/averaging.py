@@ -3,7 +3,7 @@
 import warnings
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -13,16 +13,22 @@ from gputree.backends.protocol import Site
 from gputree.backends.routing import combine
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, to_host
+from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
+    check_parameter,
     check_parameters,
     draw_seed,
 )
+from gputree.estimators.reading import Names
 from gputree.growth.bags import Sampling, draw_bags
 from gputree.model.ensemble import Ensemble
 from gputree.model.tree import Tree, cheapest_classes
+
+if TYPE_CHECKING:
+    from gputree.explain.importance import Importances
 
 
 def _kind(tree: Any) -> tuple[Any, ...]:
@@ -100,6 +106,29 @@ class Averaging(ManyTrees):
             )
         ]
 
+    def oob_importances(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        random_state: Any = 0,
+        feature_names: Names = None,
+    ) -> "Importances":
+        """How much each tree's error rises on the rows it never saw, when a column is shuffled.
+
+        It takes the training rows. Unlike `feature_importances_`, it favours no kind of column.
+        """
+        from gputree.explain.importance import Importances, out_of_bag_rises
+
+        names = list(self._fitted(feature_names).names)
+        check_parameter("random_state", random_state)
+        problem, seed = (
+            self._problem_again(X, y, sample_weight, self.estimator_),
+            draw_seed(random_state),
+        )
+        return Importances(names, out_of_bag_rises(self.ensemble_, problem, seed, self.n_jobs))
+
     def _costs_of(self, ensemble: Ensemble) -> Array:
         """Those that the mean shares are judged by. Hard votes have weighed them already."""
         return ensemble.trees[0].costs[: 0 if self._is_hard() else None]
@@ -149,9 +178,8 @@ class Averaging(ManyTrees):
 class AveragingClassifier(Classifier, Averaging):
     """Predicts by the trees' class shares, or by their votes."""
 
-    def predict_proba(self, X: Any) -> Array:
-        """(n_rows, n_classes): the mean of the leaves' shares, or of hard votes."""
-        return self._combined(self._features(X), lambda shares: shares)
+    def _shares(self, features: Features) -> Array:
+        return self._combined(features, lambda shares: shares)
 
     def _outcomes(self, combined: Array) -> Array:
         return self._cheapest(combined, self._costs_of(self.ensemble_))

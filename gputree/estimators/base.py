@@ -1,10 +1,11 @@
 """What every estimator does alike: read its input, grow trees, and remember its columns."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.backends.protocol import Backend, Site
@@ -20,19 +21,28 @@ from gputree.data.schema import PLAIN, TEXT, Meaning, Schema
 from gputree.data.sources import model_places, open_table, places_by_name
 from gputree.data.stakes import class_factors, cost_matrix, staked_weights
 from gputree.data.tables import Table
-from gputree.data.target import Target, as_labels, class_target, regression_target, target_values
+from gputree.data.target import (
+    Target,
+    as_labels,
+    class_target,
+    known_class_target,
+    regression_target,
+    target_values,
+)
 from gputree.data.weights import row_weights
+from gputree.estimators.reading import Readable
+from gputree.estimators.shipping import Shippable
 from gputree.growth.cart import bin_for_carts
 from gputree.growth.progress import expected_steps, reporting
 from gputree.growth.settings import Settings
-from gputree.model.container import FilePath
+from gputree.growth.trials import on_host
 from gputree.model.tree import Tree, cheapest_classes
 
 Result = TypeVar("Result")
 Job = Callable[[Site], Result]
 
 
-class Model(BaseEstimator):
+class Model(Readable, Shippable):
     """The base of all estimators."""
 
     _fitted_attribute: ClassVar[str]
@@ -65,13 +75,23 @@ class Model(BaseEstimator):
         expected = Meaning(TEXT) if is_text else PLAIN
         return read_examples(X, y, weights, self.n_jobs, (), schema, expected, y_name)
 
+    def _own_examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        """Those for a fitted model. With no y, the target is the column that it was in training."""
+        check_is_fitted(self)
+        if (y := self._schema.target if y is None else y) is None:
+            raise ValueError("y is needed, since the model's target was not a column of its table.")
+        classes = getattr(self, "classes_", None)
+        return self._held_examples((X, y, sample_weight), self._schema, classes, "y")
+
     def _score(self, metric: str, *given: Any) -> float:
         from sklearn import metrics
 
         check_is_fitted(self)
         with at_home(*given):
-            classes = getattr(self, "classes_", None)
-            table, y, weights = self._held_examples(given, self._schema, classes, "y")
+            classes, (table, y, weights) = (
+                getattr(self, "classes_", None),
+                self._own_examples(*given),
+            )
             found = to_host(self._predict(self._read(table, self._schema)))
             labels = as_labels(target_values(y), classes)
         if found.dtype == object and not isinstance(found[0], str):  # which the metrics refuse
@@ -81,13 +101,6 @@ class Model(BaseEstimator):
     def predict(self, X: Any) -> Array:
         """Each row's class, which is the first of the highest probability, or its mean target."""
         return self._predict(self._features(X))
-
-    def save(self, path: FilePath) -> None:
-        """Write the model to one file, for `gputree.load`. If that fails, the path is unchanged."""
-        from gputree.estimators.saving import save  # which must know every subclass
-
-        check_is_fitted(self)
-        save(self, path)
 
     def predict_one(self, row: Sequence[Any] | Mapping[str, Any]) -> Any:
         """The prediction for one row: its values in order, or a dict of them by column name."""
@@ -138,18 +151,19 @@ class Model(BaseEstimator):
         """The training data under the parameters of the estimator `tree`."""
         with at_home(X, y, sample_weight):
             table, y, given = read_examples(adopt(X), adopt(y), adopt(sample_weight), self.n_jobs)
-            target = self._target(target_values(y))
-            class_weight, priors = (
-                getattr(tree, name, None) for name in ("class_weight", "priors")
+            read = partial(training_features, table, tree.categorical_features)
+            return _weighed(self._target(target_values(y)), given, tree, read)
+
+    def _problem_again(self, X: Any, y: Any, sample_weight: Any, tree: Any) -> Problem:
+        """The same on the host, with the columns and the classes of this fitted model."""
+        with at_home(X, y, sample_weight):
+            table, y, given = self._own_examples(X, y, sample_weight)
+            y, classes = target_values(y), getattr(self, "classes_", None)
+            target = self._target(y) if classes is None else known_class_target(y, classes, "y")
+            features = self._read(table, self._schema).on_host()
+            return on_host(
+                _weighed(target, given, tree, lambda: (features, self._schema)), features
             )
-            if class_weight is not None and priors is not None:
-                raise ValueError("priors and class_weight both weigh the classes. Give only one.")
-            costs = cost_matrix(getattr(tree, "costs", None), target)
-            weights = row_weights(given, class_weight, target)
-            factors = class_factors(weights, target, priors, costs)
-            staked = staked_weights(weights, target, factors)
-            features, schema = training_features(table, tree.categorical_features)
-            return Problem(features, schema, target, staked, costs, factors, weights.n_cases)
 
     def _on_bins(
         self, problem: Problem, settings: Settings, n_trees: int, n_passes: float, job: Job[Result]
@@ -189,6 +203,20 @@ class Model(BaseEstimator):
             self.classes_, self.n_classes_ = classes, len(classes)
 
 
+def _weighed(
+    target: Target, given: Any, tree: Any, read: Callable[[], tuple[Features, Schema]]
+) -> Problem:
+    """The features are `read` last, since they take longest."""
+    class_weight, priors = (getattr(tree, name, None) for name in ("class_weight", "priors"))
+    if class_weight is not None and priors is not None:
+        raise ValueError("priors and class_weight both weigh the classes. Give only one.")
+    costs = cost_matrix(getattr(tree, "costs", None), target)
+    weights = row_weights(given, class_weight, target)
+    factors = class_factors(weights, target, priors, costs)
+    staked = staked_weights(weights, target, factors)
+    return Problem(*read(), target, staked, costs, factors, weights.n_cases)
+
+
 class Classifier(ClassifierMixin):
     """What classifiers share."""
 
@@ -199,6 +227,10 @@ class Classifier(ClassifierMixin):
         "misclassification",
         "gain_ratio",
     )
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n_rows, n_classes): each row's probabilities, in the order of `classes_`."""
+        return self._shares(self._features(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""

@@ -7,10 +7,11 @@ import numpy as np
 
 from gputree.data.arrays import Array, first_true
 from gputree.data.columns import Coded
+from gputree.data.features import Features
 from gputree.data.target import Target
 from gputree.estimators.base import Classifier, Regressor
 from gputree.estimators.rounds import Boosting
-from gputree.kernels.layout import GAMMA_LOSS, MOST_LOG, POISSON_LOSS
+from gputree.kernels.layout import MOST_LOG
 
 
 class GradientBoostingClassifier(Classifier, Boosting):
@@ -58,10 +59,6 @@ class GradientBoostingClassifier(Classifier, Boosting):
         """The log-odds of the second of two classes, or (n_rows, n_classes) scores for more."""
         return self._combined(self._features(X), _decisions)
 
-    def predict_proba(self, X: Any) -> Array:
-        """(n_rows, n_classes): the probabilities, in the order of `classes_`."""
-        return self._combined(self._features(X), self._probabilities)
-
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """What `decision_function` would give after each round."""
         return self._staged(X, _decisions)
@@ -69,6 +66,9 @@ class GradientBoostingClassifier(Classifier, Boosting):
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """What `predict_proba` would give after each round."""
         return self._staged(X, self._probabilities)
+
+    def _shares(self, features: Features) -> Array:
+        return self._combined(features, self._probabilities)
 
     def _probabilities(self, sums: Array) -> Array:
         if self.n_classes_ == 2:
@@ -140,5 +140,5 @@ class GradientBoostingRegressor(Regressor, Boosting):
         return target
 
     def _outcomes(self, sums: Array) -> Array:
-        is_logarithm = self._fitted_loss.kind in (POISSON_LOSS, GAMMA_LOSS)
-        return np.exp(sums[:, 0].clip(-MOST_LOG, MOST_LOG)) if is_logarithm else sums[:, 0]
+        scores = sums[:, 0]
+        return np.exp(scores.clip(-MOST_LOG, MOST_LOG)) if self._is_logarithm() else scores

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from gputree.backends.switch import adopt, at_home
+from gputree.data.columns import Column
 from gputree.data.examples import read_examples
 from gputree.data.notices import warn
 from gputree.data.target import guess_task, target_values
@@ -54,10 +55,8 @@ def fit(
         raise ValueError(f"model must be {' or '.join(map(repr, ESTIMATORS))}, not {model!r}.")
     if task not in ("auto", "classification", "regression"):
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}.")
-    if "regression" not in ESTIMATORS[model]:
-        if task == "regression":
-            raise ValueError(f"model={model!r} predicts classes alone. For numbers, use 'cart'.")
-        task = "classification"
+    if task == "regression" and task not in ESTIMATORS[model]:
+        raise ValueError(f"model={model!r} predicts classes alone. For numbers, use 'cart'.")
     check_parameter("n_jobs", n_jobs := parameters.get("n_jobs"))
     with at_home(X, y, sample_weight):
         given = read_examples(adopt(X), adopt(y), adopt(sample_weight), n_jobs, ignore)
@@ -67,14 +66,20 @@ def fit(
                 "drop_missing_target would renumber the rows that cv refers to. Give cv as a "
                 "number of folds, or drop the rows yourself."
             )
-        if task == "auto":
-            task, note = guess_task(target_values(kept.y))
-            if note:
-                warn(note)
-        fitted = ESTIMATORS[model][task](**parameters).fit(*kept)
+        fitted = ESTIMATORS[model][task_of(model, task, kept.y)](**parameters).fit(*kept)
     if drop_missing_target:
         fitted.n_dropped_rows_ = given.table.n_rows - kept.table.n_rows
         if fitted.n_dropped_rows_ and fitted.verbose:
             count = f"{fitted.n_dropped_rows_:,} of {given.table.n_rows:,} rows"
             print(f"gputree: dropped {count}, whose target is missing.", file=sys.stderr)
     return fitted
+
+
+def task_of(model: str, task: str, y: Column) -> str:
+    """The task, with "auto" settled."""
+    if task != "auto" or "regression" not in ESTIMATORS[model]:
+        return "classification" if task == "auto" else task
+    task, note = guess_task(target_values(y))
+    if note:
+        warn(note)
+    return task

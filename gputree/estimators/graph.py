@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gputree.backends.frontier import Stepper
 from gputree.backends.protocol import Site
 from gputree.data.problem import Problem
 from gputree.estimators.stepwise import StepwiseClassifier
@@ -32,7 +33,10 @@ class DecisionGraphClassifier(StepwiseClassifier):
     ) -> None:
         self._store(locals())
 
+    def _stepper(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> Stepper:
+        return graph_stepper(site, problem, settings, bag)
+
     def _grow(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> list[Tree]:
-        stepper = graph_stepper(site, problem, settings, bag)
+        stepper = self._stepper(site, problem, settings, bag)
         draft = GraphGrowth(stepper, settings.max_depth).grow()
         return [draft.tree(GRAPH, **tree_fields(problem, settings, stepper.rule))]

@@ -13,15 +13,13 @@ from gputree.data.arrays import Array
 from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Model
-from gputree.estimators.parameters import check_parameter
-from gputree.explain.text import counted
+from gputree.explain.outline import heading
 
 
 class ManyTrees(Model):
     """Its `ensemble_` has the trees."""
 
     _fitted_attribute = "ensemble_"
-    _first_tree = "estimators_[0]"
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -38,19 +36,11 @@ class ManyTrees(Model):
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)
-        trees = self.ensemble_.trees
-        n_leaves, depth = sum(t.n_leaves for t in trees), max(t.max_depth for t in trees)
-        size = f"{counted(len(trees), 'tree', 'trees')}, {counted(n_leaves, 'leaf', 'leaves')}"
-        return f"{type(self).__name__}: {size}, depth {depth}. Print {self._first_tree} to see one."
+        return f"{heading(self._fitted())}. to_text() shows the first trees."
 
     def _outcomes(self, combined: Array) -> Array:
         """The predictions that follow from what `combine` gives."""
         raise NotImplementedError
-
-    def _is_hard(self) -> bool:
-        voting = getattr(self, "voting", "soft")
-        check_parameter("voting", voting)  # it may change after a fit
-        return voting == "hard"
 
     def _combined(self, features: Features, convert: Callable[[Array], Array]) -> Array:
         with at_home(features.blocks[0].values):

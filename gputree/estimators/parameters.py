@@ -48,6 +48,8 @@ def _fraction(value: Any) -> bool:
 
 # What each parameter may be, in words, and the checks of which it must pass one.
 _ALLOWED: dict[str, tuple[str, list[Check]]] = {
+    "max_trees": ("None or a whole number from 1", [_one_of(None), _whole(1)]),
+    "missing_text": ("text", [lambda value: isinstance(value, str)]),
     "max_depth": ("None or a whole number from 1", [_one_of(None), _whole(1)]),
     "min_samples_split": ("a whole number from 2, or a fraction", [_whole(2), _fraction]),
     "min_samples_leaf": (
@@ -141,6 +143,21 @@ def check_parameter(name: str, value: Any, allowed: tuple[str, list[Check]] | No
     words, checks = allowed or _ALLOWED[name]
     if not any(check(value) for check in checks):
         raise ValueError(f"{name} must be {words}, not {value!r}.")
+
+
+def check_depth(value: Any, may_be_auto: bool = False) -> None:
+    """For the depth at which a tree is cut for showing."""
+    words = f"None{', ' + repr('auto') if may_be_auto else ''} or a whole number from 0"
+    check_parameter(
+        "max_depth", value, (words, [_one_of(None, *["auto"] * may_be_auto), _whole(0)])
+    )
+
+
+def check_node(value: Any, count: int) -> None:
+    """For the number of one of so many nodes."""
+    check_parameter(
+        "node", value, (f"a whole number from 0 to {count - 1}", [_whole(0, count - 1)])
+    )
 
 
 def check_parameters(estimator: Any, criteria: tuple[str, ...]) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.backends.frontier import Stepper
 from gputree.backends.protocol import Site
 from gputree.backends.routing import combine
 from gputree.backends.switch import at_home
@@ -17,7 +18,7 @@ from gputree.data.problem import Problem
 from gputree.estimators.parameters import column_prices
 from gputree.estimators.recipes import Series
 from gputree.estimators.stepwise import StepwiseClassifier
-from gputree.growth.quinlan import Recipe
+from gputree.growth.quinlan import Recipe, quinlan_stepper
 from gputree.growth.settings import Settings
 from gputree.growth.trials import boost, on_host, winnowed, within_bag
 from gputree.kernels.layout import Bags
@@ -28,6 +29,9 @@ class _Quinlan(StepwiseClassifier):
     def _recipe(self, problem: Problem) -> Recipe:
         prices = column_prices(self.feature_costs, problem)
         return Recipe(prices, self.min_cases, self.confidence, isinstance(self, ID3Classifier))
+
+    def _stepper(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> Stepper:
+        return quinlan_stepper(site, problem, settings, self._recipe(problem), bag)
 
     def _grow(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> list[Tree]:
         return [Series(site, settings, self._recipe(problem), bag).grow(problem)]
@@ -145,34 +149,32 @@ class C50Classifier(_Quinlan):
         """Of all the trials. Rules have a leaf each, and one for the rows that they leave."""
         return sum(tree.n_leaves for tree in self._trees())
 
-    def predict_proba(self, X: Any) -> Array:
-        """(n_rows, n_classes): the class shares where each row ends, averaged over the trials."""
+    def _shares(self, features: Features) -> Array:
         if not hasattr(self, "ensemble_"):
-            return super().predict_proba(X)
-        with at_home(X):
-            return combine(self.ensemble_, self._features(X), self.n_jobs)
+            return super()._shares(features)
+        with at_home(features.blocks[0].values):
+            return combine(self.ensemble_, features, self.n_jobs)
 
     def _predict(self, features: Features) -> Array:
         if not hasattr(self, "ensemble_"):
             return super()._predict(features)
         with at_home(features.blocks[0].values):
-            return self._cheapest(combine(self.ensemble_, features, self.n_jobs), self.tree_.costs)
+            return self._cheapest(self._shares(features), self.tree_.costs)
 
     def _trees(self) -> tuple[Tree, ...]:
         check_is_fitted(self)
         return self.ensemble_.trees if hasattr(self, "ensemble_") else (self.tree_,)
-
-    def _text(self, names: list[str], max_depth: int | None) -> str:
-        note = f"\nThis is the first of {len(self._trees())} trials; estimators_ has them all."
-        return super()._text(names, max_depth) + note * hasattr(self, "ensemble_")
 
     def _check(self, is_bagged: bool = False) -> None:
         super()._check()
         if is_bagged and self.trials > 1:
             raise ValueError("trials= boosts a single model. A bagged tree takes trials=1.")
 
+    def _recipe(self, problem: Problem) -> Recipe:
+        return replace(super()._recipe(problem), is_c50=True, groups_levels=bool(self.subset))
+
     def _grow(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> list[Tree]:
-        recipe = replace(self._recipe(problem), is_c50=True, groups_levels=bool(self.subset))
+        recipe = self._recipe(problem)
         problem, n_jobs = on_host(problem, Features(site.backend.on_host()[1])), site.threads.count
 
         def using(columns: NDArray[np.bool_], rules: bool = False) -> Series:

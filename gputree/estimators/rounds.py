@@ -31,7 +31,7 @@ from gputree.growth.boosting import Curves, Schedule, boost
 from gputree.growth.cart import range_exponent
 from gputree.growth.losses import Loss
 from gputree.growth.progress import reporting
-from gputree.kernels.layout import LN2, POISSON_LOSS
+from gputree.kernels.layout import GAMMA_LOSS, LN2, POISSON_LOSS
 from gputree.model.ensemble import Boosted
 
 _AUTO_STOPPING_ROWS = 10_000  # early_stopping="auto" stops early on more than this
@@ -41,7 +41,6 @@ _TREE_PARAMETERS = ("max_depth", "min_samples_leaf", "max_leaf_nodes", "max_bins
 class Boosting(ManyTrees):
     """A subclass turns the sums of the trees into predictions."""
 
-    _first_tree = "estimators_[0, 0]"
     ensemble_: Boosted
     _seed: int | None  # None while nothing has been left to chance
     _fitted_loss: Loss
@@ -135,6 +134,16 @@ class Boosting(ManyTrees):
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """What `predict` would give after each round."""
         return self._staged(X, self._outcomes)
+
+    def plot_loss(self, ax: Any = None) -> Any:
+        """Draw the loss by round, on the training rows and any held out. Returns the axes."""
+        from gputree.explain.charts import plot_loss
+
+        check_is_fitted(self)
+        return plot_loss(-self.train_score_, -self.validation_score_, ax)
+
+    def _is_logarithm(self) -> bool:
+        return self._fitted_loss.kind in (POISSON_LOSS, GAMMA_LOSS)
 
     def _staged(self, X: Any, convert: Any) -> Iterator[Array]:
         features, model, sums = self._features(X), self.ensemble_, 0.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,23 +10,27 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.forks import classify, graph_paths, shares_of
+from gputree.backends.auditing import Auditor
+from gputree.backends.forks import shares_of, shares_reaching
+from gputree.backends.frontier import Stepper
 from gputree.backends.protocol import Site
-from gputree.backends.routing import end_nodes, route, route_row
-from gputree.backends.switch import at_home
+from gputree.backends.routing import end_nodes, outcomes_of, paths_of, route, route_row
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Model
-from gputree.estimators.parameters import check_parameter, check_parameters
-from gputree.explain.text import TreeText
+from gputree.estimators.parameters import check_depth, check_node, check_parameter, check_parameters
+from gputree.estimators.reading import Names
+from gputree.explain.audit import SplitAudit
+from gputree.explain.rules import Rules, rules_of
+from gputree.export.dot import tree_dot
+from gputree.growth.bags import Sampling, draw_bags
 from gputree.growth.settings import Settings
 from gputree.kernels.layout import Bags
 from gputree.model.branching import GRAPH, RULES
+from gputree.model.fitted import Fitted
 from gputree.model.tree import Tree
 from gputree.pruning.sequence import pruned_tree, sequence_of
-
-PRINTED_DEPTH = 5
 
 
 class SingleTree(Model):
@@ -85,10 +90,8 @@ class SingleTree(Model):
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """A sparse (n_rows, n_nodes) matrix with ones at the nodes that each row passes."""
-        features, tree = self._features(X), self.tree_
-        if tree.is_graph:
-            return graph_paths(tree, features, self.n_jobs)
-        return tree.paths_to(to_host(end_nodes(tree, features, self.n_jobs)))
+        features = self._features(X)
+        return paths_of(self.tree_, features, self.n_jobs)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -106,19 +109,68 @@ class SingleTree(Model):
         check_is_fitted(self)
         return self.tree_.n_leaves
 
-    def to_text(
-        self, feature_names: Sequence[str] | None = None, max_depth: int | None = PRINTED_DEPTH
-    ) -> str:
-        """The tree as text, down to `max_depth`. `print(model)` shows the same."""
-        check_is_fitted(self)
-        if max_depth != 0:
-            check_parameter("max_depth", max_depth)
-        names = self._schema.titles if feature_names is None else feature_names
-        if len(names) != self.n_features_in_:
-            raise ValueError(
-                f"feature_names has {len(names)} names for {self.n_features_in_} columns."
+    def to_rules(self, feature_names: Names = None) -> Rules:
+        """A rule for each leaf, with its support and confidence."""
+        return rules_of(self._one_tree("to_rules", feature_names))
+
+    def to_dot(self, feature_names: Names = None, max_depth: int | None = None) -> str:
+        """The tree in Graphviz's language."""
+        check_depth(max_depth)
+        return tree_dot(self._one_tree("to_dot", feature_names), max_depth)
+
+    def plot(
+        self, feature_names: Names = None, max_depth: int | str | None = "auto", ax: Any = None
+    ) -> Any:
+        """Draw the tree, and return the axes. "auto" cuts it at 64 leaves.
+
+        A new figure is as large as the tree needs. In given axes, the tree is scaled to fit.
+        """
+        from gputree.explain.drawing import plot_tree
+
+        check_depth(max_depth, may_be_auto=True)
+        return plot_tree(self._one_tree("plot", feature_names), max_depth, ax)
+
+    def audit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        node: int = 0,
+        feature_names: Names = None,
+    ) -> SplitAudit:
+        """Search a node again on these rows: each column's best split, and every threshold."""
+        fitted, tree = self._one_tree("audit", feature_names), self.tree_
+        check_node(node, tree.node_count)
+        if tree.tests.kind == RULES:
+            raise ValueError("Rules have no splits to audit. Fit their tree, with rules=False.")
+        self._check()
+        problem = self._problem_again(X, y, sample_weight, self)
+        shares = shares_reaching(tree, int(node), problem.features, self.n_jobs)
+        if not (
+            shares if problem.weights.values is None else shares * problem.weights.values
+        ).any():
+            raise ValueError(f"None of these rows reaches node {node}.")
+        settings = self._settings(problem)
+        settings = replace(settings, max_features=settings.n_tree_columns, is_oblique=False)
+        bag, on_cpu = draw_bags(0, range(1), Sampling(), problem.weights), copy(self)
+
+        def job(site: Site) -> SplitAudit:
+            return SplitAudit(
+                fitted, int(node), Auditor(self._stepper(site, problem, settings, bag), shares)
             )
-        return self._text(list(names), max_depth)
+
+        return on_cpu.set_params(backend="cpu")._on_bins(problem, settings, 1, 0, job)
+
+    def _stepper(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> Stepper:
+        """One that searches a node as this model's growth does."""
+        raise NotImplementedError
+
+    def _one_tree(self, method: str, feature_names: Names) -> Fitted:
+        fitted = self._fitted(feature_names)
+        if len(fitted.trees) > 1:
+            raise ValueError(f"{method} takes one tree. Pick one of the trials in estimators_.")
+        return fitted
 
     def __str__(self) -> str:
         return self.to_text() if self.__sklearn_is_fitted__() else repr(self)
@@ -133,27 +185,20 @@ class SingleTree(Model):
     def _route(self, features: Features, outcomes: NDArray[Any] | None = None) -> Array:
         return route(self.tree_, features, outcomes, self.n_jobs)
 
-    def _text(self, names: list[str], max_depth: int | None) -> str:
-        text = TreeText(self.tree_, self._schema, names, getattr(self, "classes_", None))
-        return text.render(type(self).__name__, max_depth)
-
 
 class TreeClassifier(Classifier, SingleTree):
     """Predicts by the class shares of the leaves."""
 
     def _predict(self, features: Features) -> Array:
         if self.tree_.census:
-            with at_home(features.blocks[0].values):
-                return self._labels(classify(self.tree_, features, self.n_jobs))
+            return self._labels(outcomes_of(self.tree_, features, self.n_jobs))
         classes, places = self.classes_, self.tree_.leaf_outcomes
         is_number = classes.dtype.kind in "biuf"
         if is_number and classes.dtype.itemsize == 8 and features.n_rows > len(places):
             return self._route(features, classes[places])  # spares a second pass over the rows
         return self._labels(self._route(features, places))
 
-    def predict_proba(self, X: Any) -> Array:
-        """(n_rows, n_classes): the class shares of each row's leaf, in the order of `classes_`."""
-        features = self._features(X)
+    def _shares(self, features: Features) -> Array:
         if self.tree_.census:
             return shares_of(self.tree_, features, self.n_jobs)
         leaves = self._route(features)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from gputree.backends.frontier import Stepper
 from gputree.backends.protocol import Site
 from gputree.data.arrays import Array
 from gputree.data.features import Features
@@ -130,11 +131,22 @@ class _DecisionTree(SingleTree):
         )
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
-    def _text(self, names: list[str], max_depth: int | None) -> str:
-        lines = super()._text(names, max_depth)
+    def plot_pruning(self, ax: Any = None) -> Any:
+        """Draw `cv_table_`: the risk of each subtree by its size. Returns the axes."""
+        from gputree.explain.charts import plot_pruning
+
+        n_leaves = self.get_n_leaves()
+        if not hasattr(self, "cv_table_"):
+            raise ValueError("plot_pruning needs cv_table_. Fit with prune='cv' or prune='1se'.")
+        return plot_pruning(self.cv_table_, n_leaves, ax)
+
+    def _stepper(self, site: Site, problem: Problem, settings: Settings, bag: Bags) -> Stepper:
+        return Variant(site, problem, settings, bag).stepper
+
+    def _notes(self) -> list[str]:
         is_pruned = self.ccp_alpha or self.cp is not None or self.prune
         is_root = is_pruned and self.tree_.n_leaves == 1 and self.tree_.impurity[0] > 0
-        return f"{lines}\n{pruned_to_root(self.tree_)}" if is_root else lines
+        return [pruned_to_root(self.tree_)] * bool(is_root)
 
 
 class DecisionTreeClassifier(TreeClassifier, _DecisionTree):

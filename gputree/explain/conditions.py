@@ -2,102 +2,94 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
-from gputree.data.schema import PLAIN, Meaning, Schema
-from gputree.explain.values import comparison, number_words, printable, value_words
+from gputree.data.schema import PLAIN, Meaning
+from gputree.explain.values import comparisons, value_words
+from gputree.explain.words import printable, rounded_words
 from gputree.model.branching import FRACTIONS, RULES
-from gputree.model.lists import Floats, starts_of
-from gputree.model.tree import Tree
+from gputree.model.fitted import Fitted
+from gputree.model.nodes import Question
 
 _MOST_LISTED_LEVELS, _MOST_LISTED_CHARACTERS = 8, 60
 
 
-class Conditions:
-    """Splits are numbered among themselves, as in the fields of `Tree`."""
+class Wording:
+    """Long lists of categories are cut short, unless it `is_full`."""
 
-    def __init__(self, tree: Tree, schema: Schema, names: Sequence[str]) -> None:
-        self._tree, self._tests, self._schema, self._names = tree, tree.tests, schema, names
-        self._test_starts = starts_of(tree.tests.test_counts)
-        self._item_starts = starts_of(tree.tests.tests["count"])
+    def __init__(self, fitted: Fitted, is_full: bool) -> None:
+        self._fitted, self._is_full = fitted, is_full
 
-    def branches(self, split: int, count: int) -> list[str]:
-        """What the rows of each of a split's branches have."""
-        first, stop = self._test_starts[split : split + 2]
-        test, conditions = self._tests.tests[first], self._conditions(first, count)
-        if self._tests.kind == FRACTIONS or stop > first + 1:
-            return conditions
-        side = self._tree.split_missing_children[split]
-        if test["threshold"] == np.inf:
-            name = printable(self._names[test["column"]])
+    def name(self, column: int) -> str:
+        """What a column is called."""
+        return printable(self._fitted.names[column])
+
+    def branches(
+        self, kind: str, asked: Sequence[Question], count: int, fallback: int, is_noted: bool
+    ) -> list[str]:
+        """What the rows of each branch have. If it `is_noted`, one also claims missing numbers."""
+        first = asked[0]
+        if kind == RULES:
+            return [" and ".join(self.sides(question)[0] for question in asked), "otherwise"]
+        if kind == FRACTIONS or len(asked) > 1:
+            return self.sides(first, count)
+        if first.is_listing:
+            levels = first.groups(2)[1 - fallback]
+            return [self.among(first.column, levels, side != fallback) for side in range(2)]
+        if first.threshold == math.inf:
+            name = self.name(first.column)
             return [
-                f"{name} is {'missing' if branch == side else 'present'}" for branch in range(2)
+                f"{name} is {'missing' if side == fallback else 'present'}" for side in range(2)
             ]
-        if np.isnan(test["threshold"]):
-            conditions[side] = self._conditions(first, 2, "not in")[1 - side]
-        elif test["saw_missing"]:
-            conditions[side] += " or missing"
+        conditions = self.sides(first)
+        conditions[fallback] += " or missing" * is_noted
         return conditions
 
-    def surrogates(self, split: int, is_full: bool) -> list[str]:
-        """Lines for all the split's surrogates, or for the best if training needed any."""
-        (first, stop), tests = self._test_starts[split : split + 2], self._tests.tests
-        if stop == first + 1 or not (is_full or tests["saw_missing"][first]):
+    def surrogates(self, asked: Sequence[Question], fallback: int) -> list[str]:
+        """Lines for all a split's surrogates, or for the best if training needed any."""
+        if len(asked) == 1 or not (self._is_full or asked[0].saw_missing):
             return []
         ways = [
-            f"first branch where {self._conditions(t, 2)[0]} ({tests['agreement'][t]:.0%} agree)"
-            for t in range(first + 1, stop if is_full else first + 2)
+            f"first branch where {self.sides(question)[0]} ({question.agreement:.0%} agree)"
+            for question in asked[1 : None if self._is_full else 2]
         ]
-        ways += [
-            f"the {('first', 'second')[self._tree.split_missing_children[split]]} branch"
-        ] * is_full
+        ways += [f"the {('first', 'second')[fallback]} branch"] * self._is_full
         return [f"{'failing that' if i else 'if missing'}: {way}" for i, way in enumerate(ways)]
 
-    def rule(self, split: int) -> str:
-        """All that a row must have to take the first branch."""
-        tests = range(*self._test_starts[split : split + 2])
-        return " and ".join(self._conditions(test, 2)[0] for test in tests)
-
-    def _conditions(self, number: int, count: int, relation: str = "in") -> list[str]:
-        test, items = self._tests.tests[number], slice(*self._item_starts[number : number + 2])
-        values, places = self._tests.values[items], self._tests.places[items]
-        name = printable(self._names[test["column"]])
-        meaning = self._schema.meanings.get(int(test["column"]), PLAIN)
-        threshold, margin = float(test["threshold"]), float(test["margin"])
-        if np.isnan(threshold):
-            cuts = np.bincount(places, minlength=count).cumsum()[:-1]
-            groups = np.split(values[places.argsort(kind="stable")], cuts)
-            is_named = self._tests.kind in (FRACTIONS, RULES)
-            return [
-                f"{name} is {value_words(levels[0], meaning)}"
-                if is_named and len(levels) == 1
-                else f"{name} {relation} {_listed(levels, meaning)}"
-                for levels in groups
-            ]
-        if len(values):
+    def sides(self, question: Question, count: int = 2) -> list[str]:
+        """What one test asks of each branch's rows."""
+        if question.is_listing:
+            return [self.among(question.column, levels) for levels in question.groups(count)]
+        name, meaning = self.name(question.column), self._fitted.meaning(question.column)
+        margin = question.margin
+        if question.is_linear:
             margin /= 2  # the other half is for the rounding of the coefficients
-            slack = min(margin / 5 / float(test["reach"]), 1) if test["reach"] > 0 else 1
+            slack = min(margin / 5 / question.reach, 1) if question.reach > 0 else 1
             digits = math.ceil(-math.log10(max(slack, 1e-17))) or 1
-            name, meaning = self._sum(values, places, digits), PLAIN
-        elif threshold == np.inf:
+            name, meaning = self._sum(question, digits), PLAIN
+        elif question.threshold == math.inf:
             return [f"{name} is present", f"{name} is missing"]
-        sides = (side ^ int(test["is_reversed"]) for side in range(2))
-        return [f"{name} {comparison(threshold, margin, side, meaning)}" for side in sides]
+        found = [f"{name} {words}" for words in comparisons(question.threshold, margin, meaning)]
+        return found[::-1] if question.is_reversed else found
 
-    def _sum(self, coefficients: Floats, columns: Any, digits: int) -> str:
+    def among(self, column: int, levels: Sequence[float], is_one: bool = True) -> str:
+        """That a column `is_one` of some categories, or none of them."""
+        name, meaning = self.name(column), self._fitted.meaning(column)
+        if len(levels) == 1:
+            return f"{name} is {'' if is_one else 'not '}{value_words(levels[0], meaning)}"
+        return f"{name} {'in' if is_one else 'not in'} {self._listed(levels, meaning)}"
+
+    def _sum(self, question: Question, digits: int) -> str:
         words = ""
-        for coefficient, column in zip(coefficients.tolist(), columns.tolist(), strict=True):
-            size = number_words(float(f"{abs(coefficient):.{digits}g}"))
+        for coefficient, column in zip(question.values, question.places, strict=True):
+            size = rounded_words(abs(coefficient), digits)
             factor = "" if size == "1" else f"{size} * "
-            words += f" {'-' if coefficient < 0 else '+'} {factor}{printable(self._names[column])}"
-        return words.removeprefix(" + ")
+            words += f" {'-' if coefficient < 0 else '+'} {factor}{self.name(column)}"
+        return words.removeprefix(" + ").lstrip()
 
-
-def _listed(levels: Floats, meaning: Meaning) -> str:
-    shown = [value_words(level, meaning) for level in levels[:_MOST_LISTED_LEVELS].tolist()]
-    while len(shown) > 1 and sum(map(len, shown)) > _MOST_LISTED_CHARACTERS:
-        shown.pop()
-    more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""
-    return f"{{{', '.join(shown)}{more}}}"
+    def _listed(self, levels: Sequence[float], meaning: Meaning) -> str:
+        most = None if self._is_full else _MOST_LISTED_LEVELS
+        shown = [value_words(level, meaning) for level in levels[:most]]
+        while most and len(shown) > 1 and sum(map(len, shown)) > _MOST_LISTED_CHARACTERS:
+            shown.pop()
+        more = f" and {len(levels) - len(shown):,} more" if len(levels) > len(shown) else ""
+        return f"{{{', '.join(shown)}{more}}}"

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from gputree.data.schema import BOOLEANS, DATES, DURATIONS, RANKED_NUMBERS, Meaning
+from gputree.explain.words import number_words, printable
 
 _NANOSECONDS = {"days": 86_400 * 10**9, "h": 3600 * 10**9, "min": 60 * 10**9, "s": 10**9}
 _ROUNDINGS = *_NANOSECONDS.values(), *(10**digits for digits in range(8, 0, -1))
@@ -14,19 +15,11 @@ _LIST_MARKS = re.compile(r"^[^(\[].*,|[{}]")  # brackets already hold an interva
 _SAFE_MARGIN = 0.999
 
 
-def printable(text: object) -> str:
-    """With control characters spelled out, so that a name cannot drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
-
-
-def number_words(value: float) -> str:
-    """All its digits, and no more."""
-    return repr(float(value)).removesuffix(".0")
-
-
 def value_words(value: float, meaning: Meaning) -> str:
     """One value of a column."""
     if meaning.levels:
+        if value >= len(meaning.levels):
+            return "a new category"
         level = meaning.levels[int(value)]
         if not isinstance(level, str):
             return number_words(level)
@@ -37,15 +30,19 @@ def value_words(value: float, meaning: Meaning) -> str:
     return str(bool(value)).lower() if meaning.kind == BOOLEANS else number_words(value)
 
 
-def comparison(threshold: float, margin: float, side: int, meaning: Meaning) -> str:
-    """What the rows on one side of a threshold have, in the fewest digits that part them alike."""
+def comparisons(threshold: float, margin: float, meaning: Meaning) -> tuple[str, str]:
+    """What the rows on each side of a threshold have, in the fewest digits that part them alike."""
     if meaning.kind == BOOLEANS:
-        return f"is {value_words(side, meaning)}"
-    sign = ">" if side else "<="
+        return "is false", "is true"
+    bound = _bound_words(threshold, margin, meaning)
+    if meaning.kind == RANKED_NUMBERS:  # whose order need not be that of the numbers
+        return f"ranks up to {bound}", f"ranks after {bound}"
+    return f"<= {bound}", f"> {bound}"
+
+
+def _bound_words(threshold: float, margin: float, meaning: Meaning) -> str:
     if meaning.levels:
-        if meaning.kind == RANKED_NUMBERS:  # whose order need not be that of the numbers
-            sign = "ranks after" if side else "ranks up to"
-        return f"{sign} {value_words(math.floor(threshold), meaning)}"
+        return value_words(math.floor(threshold), meaning)
     if meaning.kind in (DATES, DURATIONS):
         exact, room = _nanoseconds(threshold, meaning), 1000 * Fraction(margin * _SAFE_MARGIN)
         # Dates a day apart part at noon. The earlier day says the same, and is what a reader wants.
@@ -54,10 +51,13 @@ def comparison(threshold: float, margin: float, side: int, meaning: Meaning) -> 
             room = Fraction(day)
         rounded = (math.ceil(exact / step - Fraction(1, 2)) * step for step in _ROUNDINGS)
         near = next((time for time in rounded if abs(time - exact) < room), math.floor(exact))
-        return f"{sign} {_time_words(near, meaning)}"
-    shorter = (float(f"{threshold:.{digits}g}") for digits in range(1, 17))
-    is_near = (value for value in shorter if abs(value - threshold) < margin * _SAFE_MARGIN)
-    return f"{sign} {number_words(next(is_near, threshold))}"
+        return _time_words(near, meaning)
+    if abs(threshold) < margin * _SAFE_MARGIN:
+        return "0"
+    for digits in range(1, 17 if margin else 0):
+        if abs((value := float(f"{threshold:.{digits}g}")) - threshold) < margin * _SAFE_MARGIN:
+            return number_words(value)
+    return number_words(threshold)
 
 
 def _nanoseconds(value: float, meaning: Meaning) -> Fraction:

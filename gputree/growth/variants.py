@@ -29,7 +29,7 @@ class Variant:
         method = Method(ones, ones.astype(np.uint8), ones, by_ratio=settings.by_ratio)
         is_summable = ~schema.is_categorical & settings.is_oblique
         is_summable[list(schema.meanings)] = False  # a sum of dates or ranks could not be read
-        self._stepper = CartStepper(site, problem, rule, method, bag, is_summable)
+        self.stepper = CartStepper(site, problem, rule, method, bag, is_summable)
         self._settings, self._fields = settings, tree_fields(problem, settings, rule)
 
     def grow(self, cp: float = 0.0, price: float = 0.0) -> Tree:
@@ -37,7 +37,7 @@ class Variant:
 
         It has surrogates only where its own rows needed them.
         """
-        settings, root = self._settings, self._stepper.census(self._stepper.root)
+        settings, root = self._settings, self.stepper.census(self.stepper.root)
         weights, costs = root.weights, self._fields["costs"]
         least = price * weights.sum()
         if len(costs):
@@ -52,7 +52,7 @@ class Variant:
             return (_most_risk(census) >= least) | (census.rows == root.rows[0])
 
         depth = min(settings.max_depth, (settings.max_leaf_nodes or 2**31) - 1)
-        draft = grow_draft(self._stepper, depth, is_open, settings.max_leaf_nodes).ordered()
+        draft = grow_draft(self.stepper, depth, is_open, settings.max_leaf_nodes).ordered()
         if settings.max_leaf_nodes:
             draft = draft.ordered(_best_first(draft, settings.max_leaf_nodes))
         tree = draft.tree(TREE, **self._fields)
@@ -60,7 +60,7 @@ class Variant:
 
     def completed(self, tree: Tree) -> Tree:
         """The grown tree, or a pruned form of it, with surrogates at all its splits."""
-        stepper, forks = self._stepper, forks_of(tree)
+        stepper, forks = self.stepper, forks_of(tree)
         if not self._settings.has_surrogates or tree.n_leaves == 1:
             return tree
         frontier, nodes, levels, visited = stepper.root, np.zeros(1, np.intp), [], []

@@ -61,7 +61,7 @@ def write_document(path: FilePath, document: Any) -> None:
     checksum = 0
     for part in (*parts, text):
         checksum = zlib.crc32(part, checksum)
-    with _replacing(Path(path).expanduser()) as file:
+    with replacing(path) as file:
         file.write(_PREFIX.pack(_MAGIC, FORMAT_VERSION, checksum, size, len(text)))
         file.writelines((*parts, text))
 
@@ -114,10 +114,12 @@ def whole(found: Any, low: int, high: int, what: str) -> int:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+    """A new file, which takes the path's place only once it is whole."""
+    path = Path(path).expanduser()
     target = Path(os.path.realpath(path))  # a link stays a link
     if target.exists() and not target.is_file():
-        raise OSError(f"{str(path)!r} is a folder or a device, so a model cannot be saved as it.")
+        raise OSError(f"{str(path)!r} is a folder or a device, so no file can be saved as it.")
     passing = target.with_name(f".{secrets.token_hex(8)}.gputree.tmp")
     try:
         with passing.open("xb") as file:

@@ -44,3 +44,10 @@ def chain_ends(links: Ints) -> Ints:
     while ((further := links[links]) != links).any():  # each pass goes twice as far
         links = further
     return links
+
+
+def last_descendants(parents: Ints) -> Ints:
+    """For nodes in pre-order: the last one under each, or itself."""
+    last_children = np.arange(len(parents))
+    np.maximum.at(last_children, parents[1:], np.arange(1, len(parents)))
+    return chain_ends(last_children)

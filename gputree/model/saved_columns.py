@@ -24,6 +24,7 @@ def describe_schema(schema: Schema) -> dict[str, Any]:
         "names": schema.names,
         "left_out": schema.left_out,
         "spelling": schema.spelling._asdict(),
+        "target": schema.target,
     }
 
 
@@ -47,7 +48,8 @@ def restore_schema(saved: dict[str, Any]) -> Schema:
         for item in saved["meanings"]
     }
     spelling = File("", **saved["spelling"]).spelling(Spelling())  # which checks the marks
-    return Schema(is_categorical, meanings, names, left_out, spelling)
+    require(isinstance(target := saved.get("target"), str | int | None), "a target with no name")
+    return Schema(is_categorical, meanings, names, left_out, spelling, target)
 
 
 def _meaning(saved: dict[str, Any]) -> Meaning:

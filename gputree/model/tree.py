@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gputree.model.branching import Branching, Census, impurities_of
+from gputree.model.branching import FRACTIONS, Branching, Census, impurities_of
 from gputree.model.lists import Floats, Ints, first_largest, owners_of, starts_of
 
 NO_CHILD, UNDEFINED = -1, -2  # scikit-learn's marks for a leaf's children, and its feature
 
-_TIED_RISKS = 1 + 2.0**-44
+# Risks this close are equal, and so are shares that were added up from the parts of divided rows.
+TIED_RISKS, TIED_SHARES = 1 + 2.0**-44, 1 - 2.0**-44
 
 Value = TypeVar("Value")
 
@@ -223,7 +224,7 @@ class Tree:
     @_derived
     def weighted_n_node_samples(self) -> Floats:
         """The weight of each node's training rows."""
-        return self._weights * self.weight_unit
+        return self.node_weights * self.weight_unit
 
     @_derived
     def leaf_shares(self) -> sparse.csr_array:
@@ -261,7 +262,21 @@ class Tree:
             return self.by_node(0, self.leaf_outcomes)
         if len(self.costs):
             return cheapest_classes(self.node_shares, self.costs)
-        return self.census.heaviest().astype(np.int64)
+        _, counts, labels, weights, *_ = self.census
+        if self.divides_rows:
+            tops = weights[first_largest(counts, weights)].repeat(counts)
+            weights = np.minimum(weights, tops * TIED_SHARES)
+        return labels[first_largest(counts, weights)].astype(np.int64)
+
+    def node_votes(self, is_hard: bool = False) -> sparse.csr_array:
+        """(n_nodes, n_labels or 1): the shares, the vote or the mean of a row that ends there."""
+        if self.n_labels and not is_hard:
+            return self.node_shares
+        ends = np.arange(self.node_count) if self.census else self.leaves
+        outcomes, shape = self.node_outcomes[ends], (self.node_count, max(self.n_labels, 1))
+        if self.n_labels:
+            return sparse.csr_array((np.ones(len(ends)), (ends, outcomes)), shape)
+        return sparse.csr_array((outcomes, (ends, np.zeros_like(ends))), shape)
 
     @_derived
     def value(self) -> Floats:
@@ -284,7 +299,7 @@ class Tree:
         if self.census:
             return self.census.impurities(self.criterion)
         own = self.by_node(self.split_gains, self.leaf_impurities())
-        of_root = self._weights / self._weights[0]
+        of_root = self.node_weights / self.node_weights[0]
         return self._sum_upward(own) / of_root * self.target_unit * self.target_unit
 
     @_derived
@@ -344,6 +359,10 @@ class Tree:
         shape = len(starts) - 1, self.node_count
         return sparse.csr_matrix((np.ones_like(on_path), on_path, starts), shape)[inverse]
 
+    def shared_nodes(self) -> set[int]:
+        """Those that several links lead to."""
+        return set(np.flatnonzero(np.bincount(self.children) > 1).tolist())
+
     def by_node(self, at_splits: Any, at_leaves: Any) -> NDArray[Any]:
         """One array from values for the splits and for the leaves."""
         values = np.empty(self.node_count, np.result_type(at_splits, at_leaves))
@@ -351,12 +370,18 @@ class Tree:
         return values
 
     @property
+    def divides_rows(self) -> bool:
+        """Whether a row with a missing value takes every branch."""
+        return self.branching is not None and self.branching.kind == FRACTIONS
+
+    @property
     def is_graph(self) -> bool:
         """Whether a node may have several parents."""
         return self.branching is not None and len(self.branching.children) > 0
 
     @_derived
-    def _weights(self) -> Floats:
+    def node_weights(self) -> Floats:
+        """In `weight_unit`."""
         if self.census:
             return self.census.totals()
         return self._sum_upward(self.by_node(0, self.leaf_weights()))
@@ -375,7 +400,7 @@ def cheapest_classes(shares: Any, costs: Floats) -> NDArray[np.int64]:
     """For each row of class shares, dense or sparse, the first class of least expected cost."""
     count = shares.shape[1]
     risks = sparse.csr_array(shares) @ costs.reshape(count, count)  # BLAS would vary the last bits
-    return np.argmax(risks <= risks.min(axis=1)[:, None] * _TIED_RISKS, axis=1).astype(np.int64)
+    return np.argmax(risks <= risks.min(axis=1)[:, None] * TIED_RISKS, axis=1).astype(np.int64)
 
 
 def label_type(n_labels: int) -> type[np.integer[Any]]:

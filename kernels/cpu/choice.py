@@ -49,6 +49,16 @@ class Choosing(Struct):
 
 
 @inline
+def keep_totals(fit: Fit, desk: Desk, histogram: Int64s) -> None:
+    """Total an open node, for `restore_totals`."""
+    visit = desk.visit
+    total_node(fit, visit, desk.scratch, histogram)
+    desk.whole[0], desk.scratch.has_words[0] = visit.totals[0], 0
+    for p in range(visit.totals[0].n_planes):
+        desk.plane_totals[p] = visit.planes[p].total
+
+
+@inline
 def restore_totals(desk: Desk) -> None:
     """Those of all the node's entries."""
     desk.visit.totals[0] = desk.whole[0]
@@ -177,10 +187,7 @@ def _score_column(
 def score_columns(fit: Fit, method: Method, desk: Desk, histogram: Int64s, barred: int) -> int:
     """Total an open node, score the columns that it draws, and return how many those are."""
     visit, scratch, rule = desk.visit, desk.scratch, fit.rule
-    total_node(fit, visit, scratch, histogram)
-    desk.whole[0], scratch.has_words[0] = visit.totals[0], 0
-    for p in range(visit.totals[0].n_planes):
-        desk.plane_totals[p] = visit.planes[p].total
+    keep_totals(fit, desk, histogram)
     first, has_any = 0, False
     while first < (rule.max_features if has_any else rule.n_tree_columns):
         stop = max(first + 1, rule.max_features)

@@ -225,6 +225,21 @@ def _best_by_lane(
 
 
 @inline
+def _as_gain(criterion: int, totals: Any, score: Any) -> Any:
+    if criterion == SQUARED_ERROR:
+        return score / totals.weight
+    return score / _ENTROPY_STEPS * totals.weight if criterion == ENTROPY else score - totals.base
+
+
+@inline
+def gains_from(fit: Fit, visit: Visit, scratch: Scratch, i: int) -> Any:
+    """Those of eight cuts, whether or not the rule allows them."""
+    left, totals, criterion = load(scratch.left_weight, i), visit.totals[0], fit.rule.criterion
+    first, second = to_floats(left), to_floats(totals.weight - left)
+    return _as_gain(criterion, totals, _scores(criterion, fit, visit, scratch, i, first, second))
+
+
+@inline
 def best_cut(
     fit: Fit, visit: Visit, scratch: Scratch, n_cuts: int, carried: int, sign: int
 ) -> tuple[float, int]:
@@ -238,14 +253,10 @@ def best_cut(
         best, places = _best_by_lane(NEWTON, fit, visit, scratch, n_cuts, carried, 0)
     else:
         best, places = _best_by_lane(criterion, fit, visit, scratch, n_cuts, carried, sign)
-    totals, weight = visit.totals[0], visit.totals[0].weight
-    score = largest(best)
+    totals, score = visit.totals[0], largest(best)
     if score == -math.inf:
         return NO_GAIN, 0
-    if criterion == SQUARED_ERROR:
-        gain = score / weight
-    else:
-        gain = score / _ENTROPY_STEPS * weight if criterion == ENTROPY else score - totals.base
+    gain = _as_gain(criterion, totals, score)
     if criterion == NEWTON and not gain > LEAST_STEP_GAIN * abs(totals.base):
         return NO_GAIN, 0
     return max(gain, 0.0) + 0.0, smallest(where(best == score, places, n_cuts))

@@ -124,19 +124,26 @@ class Found(NamedTuple):
     left_amount: int
 
 
+@inline
+def add_planes(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, is_left: int) -> int:
+    """Sum each cut's left side, with the missing values or without. Returns their weight."""
+    missing_weight = 0
+    for p in range(visit.totals[0].n_planes):
+        plane: Any = groups.planes[p]
+        sums = plane_sums(groups, p, scratch)
+        missing = sums[groups.size]
+        missing_weight += missing if plane.word == WEIGHT else 0
+        add_plane(fit, scratch, plane, sums, groups.size, is_left * missing, p)
+    return missing_weight
+
+
 @helper
 def scan_in_order(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int) -> Found:
     """The best cut between groups, with the missing values on either side."""
     totals, best = visit.totals[0], Found(NO_GAIN, 0, False, 0, 0)
     sign = fit.signs[column] if len(fit.signs) else 0
     for side in range(2):
-        missing_weight = 0
-        for p in range(totals.n_planes):
-            plane: Any = groups.planes[p]
-            sums = plane_sums(groups, p, scratch)
-            missing = sums[groups.size]
-            missing_weight += missing if plane.word == WEIGHT else 0
-            add_plane(fit, scratch, plane, sums, groups.size, side * missing, p)
+        missing_weight = add_planes(fit, visit, scratch, groups, side)
         gain, place = best_cut(fit, visit, scratch, groups.size, side * missing_weight, sign)
         left, amount = scratch.left_weight[place], scratch.left_amount[place]
         if missing_weight == 0 or fit.rule.skips_missing:

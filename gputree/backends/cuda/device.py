@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import cupy
 
 from gputree.backends.cuda.backend import CudaBackend
-from gputree.backends.protocol import Backend, Unusable
+from gputree.backends.protocol import Backend, CardReport, Unusable
 from gputree.data.problem import Problem
 
 Result = TypeVar("Result")
@@ -48,6 +48,26 @@ def run(problem: Problem, card: int | None, job: Callable[[Backend], Result]) ->
             ) from None
         finally:
             pool.free_all_blocks()
+
+
+def report() -> list[CardReport]:
+    """See `switch.cuda_report`."""
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError:  # there is no driver, as the probe goes on to say
+        count = 0
+    return [_report(card) for card in range(max(count, 1))]
+
+
+def _report(card: int) -> CardReport:
+    try:
+        with _working_device(card) as device:
+            free, total = (size / 2**30 for size in cupy.cuda.runtime.memGetInfo())
+    except Unusable as reason:
+        return CardReport(f"cuda:{card}", False, str(reason))
+    kind = f"compute capability {int(device.compute_capability) / 10}"
+    words = f"It ran a kernel, and has {kind} and {free:.1f} of {total:.1f} GiB free."
+    return CardReport(f"cuda:{card}", True, words)
 
 
 def _working_device(card: int | None) -> Any:

@@ -1,0 +1,50 @@
+"""Notices on standard error, in the command line's own terms."""
+
+import re
+import shlex
+import sys
+from ast import literal_eval
+
+from gputree.explain.words import printable
+
+_FLAGGED = (
+    "separator|decimal|thousands|missing|date_format|encoding|header|skip|text|task|ignore|model|"
+    "backend|prune|max_depth"
+)
+_VALUE = r"""True|False|\.\.\.|\[[^]]*]|'[^']*'|"[^"]*"|"""
+_REWORDINGS = {
+    r"gputree\.File\(path, \.\.\.\) with ": "",
+    rf"gputree\.File\(path, ((?:\w+=(?:{_VALUE})(?:, )?)+)\)": r"\1",
+    r"gputree\.fit\(\.\.\., drop_missing_target=True\)": "--drop-missing-target",
+    r"(?<![\w'\"])y(?= names the)": "--target",
+    r"(?<![\w'\"])y(?= (holds|is|has|mixes|must) )": "the target",
+    r"sample_weight(?= )": "--weight",
+    r"to_text\(max_\w+=None\)": "gputree show --all",
+    r"priors= or costs=": "priors or costs with --set",
+}
+
+
+def tell(message: str) -> None:
+    """One line, which no control character can break or abuse."""
+    print("gputree:", printable(reworded(re.sub(r"\s*\n\s*", " ", message))), file=sys.stderr)
+
+
+def reworded(message: str) -> str:
+    """With options in place of the parameters that the library names."""
+    for pattern, words in _REWORDINGS.items():
+        message = re.sub(pattern, words, message)
+    return re.sub(
+        rf"(?<![\w'\"-])({_FLAGGED})=({_VALUE})(, (?=(?:{_FLAGGED})=.))?", _option, message
+    )
+
+
+def _option(match: re.Match[str]) -> str:
+    name, value, end = match[1].replace("_", "-"), match[2], " " * bool(match[3])
+    if value in ("", "...", "True", "False"):
+        return f"--{'no-' * (value == 'False')}{name}{end}"
+    try:
+        given = literal_eval(value)
+    except (ValueError, SyntaxError):  # it is part of the user's own text
+        return match[0]
+    values = given if isinstance(given, list) else [given]
+    return " ".join(f"--{name} {shlex.quote(str(x))}" for x in values) + end

@@ -1,0 +1,158 @@
+"""How well predictions match the truth, beside always giving the same answer."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from gputree.explain.tables import aligned
+from gputree.explain.words import counted, printable
+from gputree.model.lists import Floats, Ints
+
+_MOST_PRINTED_CLASSES = 20
+_TITLES = {"macro_f1": "macro F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+
+
+def metric_title(name: str) -> str:
+    """What a metric is called in print."""
+    return _TITLES.get(name, name.replace("_", " "))
+
+
+def score_words(score: float) -> str:
+    """With the digits that a reader compares."""
+    if math.isnan(score):
+        return "-"
+    return f"{score:.4f}" if score == 0 or 1e-3 <= abs(score) < 1e6 else f"{score:.4g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """`metrics` and `baseline` are by name, and `evaluation["accuracy"]` gives one of the first.
+
+    The baseline always predicts these rows' commonest class, with their shares, or their mean.
+    """
+
+    n_rows: int
+    metrics: dict[str, float]
+    baseline: dict[str, float]
+    baseline_prediction: Any
+    labels: list[Any] | None = None  # the model's classes, then any others that the rows have
+    confusion_matrix: NDArray[Any] | None = None  # (true, predicted)
+    by_class: dict[str, list[float]] | None = None  # precision, recall and F1, by label
+
+    def __getitem__(self, name: str) -> float:
+        return self.metrics[name]
+
+    def __repr__(self) -> str:
+        answer = self.baseline_prediction if self.labels else f"{self.baseline_prediction:.6g}"
+        rows = [
+            (metric_title(name), score_words(score), score_words(self.baseline[name]))
+            for name, score in self.metrics.items()
+        ]
+        head = counted(self.n_rows, "row", "rows"), "model", f"always {printable(answer)}"
+        return "\n\n".join([aligned([head, *rows]), *self._class_tables()])
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain lists and numbers."""
+        found = {name: value for name, value in vars(self).items() if value is not None}
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in found.items()}
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the confusion matrix, and return its axes."""
+        from gputree.explain.charts import plot_confusion
+
+        if self.labels is None or self.confusion_matrix is None:
+            raise ValueError("A regression has no confusion matrix to plot.")
+        return plot_confusion(self.confusion_matrix, self.labels, ax)
+
+    def _class_tables(self) -> list[str]:
+        if self.labels is None or self.confusion_matrix is None or self.by_class is None:
+            return []
+        if len(self.labels) > _MOST_PRINTED_CLASSES:
+            return [f"confusion_matrix and by_class have the {len(self.labels):,} classes."]
+        rows: list[list[Any]] = [["true \\ predicted", *self.labels, "precision", "recall", "F1"]]
+        for place, counts in enumerate(self.confusion_matrix.tolist()):
+            cells = [f"{n:,}" if isinstance(n, int) else f"{n:.4g}" for n in counts]
+            scores = (score_words(values[place]) for values in self.by_class.values())
+            rows.append([self.labels[place], *cells, *scores])
+        return [aligned(rows)]
+
+
+def evaluate_amounts(truth: Floats, found: Floats, weights: Floats | None) -> Evaluation:
+    """For a regression."""
+    # In this unit, no square overflows or vanishes.
+    unit = 2.0 ** (math.frexp(max(abs(truth).max(), abs(found).max()))[1] - 1)
+    truth, found = truth / unit, found / unit
+
+    def scores(guesses: Floats) -> dict[str, float]:
+        given = {"y_true": truth, "y_pred": guesses, "sample_weight": weights}
+        return {
+            "rmse": float(metrics.root_mean_squared_error(**given)) * unit,
+            "mae": float(metrics.mean_absolute_error(**given)) * unit,
+            "r2": float(metrics.r2_score(**given)) if len(truth) > 1 else math.nan,
+        }
+
+    mean = float(np.average(truth, weights=weights))
+    return Evaluation(len(truth), scores(found), scores(np.full(len(truth), mean)), mean * unit)
+
+
+def evaluate_classes(
+    truth: Ints,
+    found: Ints,
+    shares: Floats,
+    weights: Floats | None,
+    labels: list[Any],
+    costs: Floats,
+) -> Evaluation:
+    """Classes are places in `labels`. `shares` and `costs` cover only those that the model has."""
+    count, n_known = len(labels), shares.shape[1]
+    cells = np.bincount(truth.astype(np.int64) * count + found, weights, count * count)
+    matrix = cells.reshape(count, count)
+    sizes, trivial = matrix.sum(axis=1), np.zeros_like(matrix)
+    trivial[:, sizes.argmax()], present = sizes, np.flatnonzero(sizes)
+    (scores, by_class), baseline = _label_scores(matrix), _label_scores(trivial)[0]
+
+    own = np.where(truth < n_known, shares[np.arange(len(truth)), truth.clip(max=n_known - 1)], 0)
+    scores["log_loss"] = _log_loss(own, weights)
+    baseline["log_loss"] = _log_loss(sizes[present] / sizes.sum(), sizes[present])
+    if 1 < len(present) <= _MOST_PRINTED_CLASSES and present[-1] < n_known:
+        ranked = present[1:] if n_known == 2 else present
+        areas = [
+            metrics.roc_auc_score(truth == c, shares[:, c], sample_weight=weights) for c in ranked
+        ]
+        scores["roc_auc"], baseline["roc_auc"] = float(np.mean(areas)), 0.5
+    if len(costs) and count == n_known:
+        for into, table in (scores, matrix), (baseline, trivial):
+            into["cost"] = float((table.ravel() * costs).sum() / sizes.sum())
+    return Evaluation(
+        len(truth), scores, baseline, labels[sizes.argmax()], labels, matrix, by_class
+    )
+
+
+def _log_loss(chances: Floats, weights: Any) -> float:
+    """From the chance given to each true class."""
+    ones = np.ones(len(chances), np.int8)
+    return float(metrics.log_loss(ones, chances.clip(0, 1), sample_weight=weights, labels=[0, 1]))
+
+
+def _label_scores(matrix: NDArray[Any]) -> tuple[dict[str, float], dict[str, list[float]]]:
+    """Each cell stands for all its rows, which spares the metrics a pass over those."""
+    pairs = np.nonzero(matrix)
+    given = {"sample_weight": matrix[pairs]}
+    with warnings.catch_warnings():  # of classes that the rows lack, which score NaN here
+        warnings.simplefilter("ignore", UserWarning)
+        found = metrics.precision_recall_fscore_support(
+            *pairs, labels=np.arange(len(matrix)), zero_division=np.nan, **given
+        )
+        scores = {
+            "accuracy": float(metrics.accuracy_score(*pairs, **given)),
+            "balanced_accuracy": float(metrics.balanced_accuracy_score(*pairs, **given)),
+            "macro_f1": float(np.nanmean(found[2])),
+        }
+    return scores, dict(
+        zip(("precision", "recall", "f1"), (x.tolist() for x in found), strict=False)
+    )

@@ -1,0 +1,171 @@
+"""Why each of some rows gets its prediction, in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gputree.backends.columns import column_table, read_on_host
+from gputree.backends.routing import paths_of
+from gputree.data.features import Features
+from gputree.data.schema import PLAIN
+from gputree.explain.conditions import Wording
+from gputree.explain.shapley import ShapValues
+from gputree.explain.summaries import Summaries
+from gputree.explain.values import value_words
+from gputree.explain.words import printable, rounded_words
+from gputree.model.branching import FRACTIONS, RULES
+from gputree.model.fitted import Fitted
+from gputree.model.lists import Floats
+from gputree.model.nodes import Nodes, Question
+
+_MOST_REASONS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """One row's `prediction`, and the `steps` that lead to it."""
+
+    prediction: Any
+    steps: tuple[str, ...]
+    _words: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return "\n- ".join([self._words, *self.steps])
+
+
+class Explanations(list[Explanation]):
+    """A list that prints each row's."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"Row {row}: {own}" for row, own in enumerate(self))
+
+
+def explain_paths(
+    fitted: Fitted, features: Features, predictions: list[Any], n_jobs: int | None
+) -> Explanations:
+    """For one tree: the tests that each row meets."""
+    (tree,), found = fitted.trees, Explanations()
+    nodes, paths = Nodes(tree), paths_of(tree, features, n_jobs)
+    summaries, guide = (
+        Summaries(nodes, fitted.classes, tree.splits, tree.leaves),
+        _Guide(fitted, nodes),
+    )
+    rows = zip(predictions, _each_row(features), pairwise(paths.indptr.tolist()), strict=True)
+    for prediction, values, (start, stop) in rows:
+        path = sorted(paths.indices[start:stop].tolist())
+        steps, is_divided = guide.steps(path, values)
+        words = f"{printable(prediction)} (by all the leaves that its parts reach)"
+        words = words if is_divided else str(summaries[path[-1]])
+        found.append(Explanation(prediction, tuple(steps), words))
+    return found
+
+
+def explain_shares(fitted: Fitted, shap: ShapValues, predictions: list[Any]) -> Explanations:
+    """For many trees: the columns that move each row's score furthest."""
+    wording, found = Wording(fitted, is_full=False), Explanations()
+    places = {label: place for place, label in enumerate(fitted.labels)}
+    for row, prediction in enumerate(predictions):
+        parts, start = shap.values[row], shap.base_values[row]
+        if parts.ndim > 1:
+            parts, start = parts[:, places[prediction]], start[places[prediction]]
+        elif places and not places[prediction]:
+            parts, start = -parts, -start
+        order = np.argsort(-abs(parts), kind="stable")[: np.count_nonzero(parts)].tolist()
+        verdict = printable(prediction) if places else rounded_words(prediction, 6)
+        score = "logarithm" if fitted.is_logarithm else "value"
+        if places:
+            score = ("log-odds", "score")[len(places) > 2] if fitted.is_boosted else "probability"
+        steps = [
+            f"{wording.name(c)} is {_value_words(fitted, c, shap.data[row, c])}: {parts[c]:+.3g}"
+            for c in order[:_MOST_REASONS]
+        ]
+        if rest := order[_MOST_REASONS:]:
+            steps.append(f"the other columns: {parts[rest].sum():+.3g}")
+        end, usual = rounded_words(start + parts.sum()), rounded_words(start)
+        words = f"{verdict} ({score} {end}, where the average row has {usual})"
+        found.append(Explanation(prediction, tuple(steps), words))
+    return found
+
+
+def _each_row(features: Features) -> Iterator[Floats]:
+    columns, step = column_table(features.blocks), (1 << 20) // features.n_columns + 1
+    for start in range(0, features.n_rows, step):
+        yield from read_on_host(columns, np.arange(start, min(start + step, features.n_rows))).T
+
+
+def _value_words(fitted: Fitted, column: int, value: float) -> str:
+    meaning = fitted.meaning(column)
+    if math.isnan(value):
+        is_ranked = meaning.levels and not fitted.schema.is_categorical[column]
+        return "missing or new" if is_ranked else "missing"
+    is_fraction = meaning == PLAIN and abs(value) < 2**24 and not value.is_integer()
+    if is_fraction and float(np.float32(value)) == value:
+        return str(np.float32(value))  # without the digits that widening it has added
+    return value_words(value, meaning)
+
+
+class _Guide:
+    def __init__(self, fitted: Fitted, nodes: Nodes) -> None:
+        self._fitted, self._nodes, self._wording = fitted, nodes, Wording(fitted, is_full=False)
+        self._asked, self._children = cache(nodes.questions), cache(nodes.children)
+
+    def steps(self, path: list[int], values: Floats) -> tuple[list[str], bool]:
+        """The words for each test on a path, and whether the row was divided."""
+        nodes = self._nodes
+        if nodes.kind == RULES:
+            if len(path) == 1 or self._children(path[-2])[1] == path[-1]:
+                return ["no rule holds"], False
+            steps = [self._passing(q, 0, 2, values) for q in self._asked(path[-2])]
+            return [f"rule {len(path) - 1:,} is the first that holds", *steps], False
+        steps, is_divided = [], False
+        for node, child in pairwise(path):
+            asked, children = self._asked(node), self._children(node)
+            branch, count, first = children.index(child), len(children), asked[0]
+            if self._answers(first, values):
+                steps.append(self._passing(first, branch, count, values))
+                continue
+            fact = self._fact(first, values)
+            if nodes.kind == FRACTIONS:
+                words = self._wording.sides(first, count)[branch]
+                steps.append(f"{fact}, so the row is divided; most of it goes where {words}")
+                is_divided = True
+            elif stand_in := next((q for q in asked[1:] if self._answers(q, values)), None):
+                steps.append(
+                    f"{fact}, so it goes by this: {self._passing(stand_in, branch, 2, values)}"
+                )
+            else:
+                words = self._wording.branches(nodes.kind, asked, 2, branch, False)[branch]
+                steps.append(fact if fact == words else f"{fact}, so it goes where {words}")
+        if self._children(path[-1]):
+            fact = self._fact(self._asked(path[-1])[0], values)
+            steps.append(f"{fact}, which this split never saw, so the row stops here")
+        return steps, is_divided
+
+    def _answers(self, question: Question, values: Floats) -> bool:
+        value = self._tested(question, values)
+        return value in question.values if question.is_listing else not math.isnan(value)
+
+    def _tested(self, question: Question, values: Floats) -> float:
+        if not question.is_linear:
+            return values.item(question.column)
+        terms = zip(question.values, question.places, strict=True)
+        return sum(factor * values.item(column) for factor, column in terms)
+
+    def _passing(self, question: Question, branch: int, count: int, values: Floats) -> str:
+        """A threshold keeps enough digits to be true of this row too."""
+        gap = abs(self._tested(question, values) - question.threshold)
+        question = question._replace(margin=gap if gap < question.margin else question.margin)
+        words, fact = self._wording.sides(question, count)[branch], self._fact(question, values)
+        return fact if fact == words else f"{fact}, so {words}"
+
+    def _fact(self, question: Question, values: Floats) -> str:
+        columns: Sequence[int] = question.places if question.is_linear else [question.column]
+        return " and ".join(
+            f"{self._wording.name(c)} is {_value_words(self._fitted, c, values.item(c))}"
+            for c in columns
+        )

@@ -1,0 +1,104 @@
+"""What each node of a tree predicts, and from how many rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gputree.explain.words import counted, printable, rounded_words
+from gputree.model.lists import Ints, starts_of
+from gputree.model.nodes import Nodes
+from gputree.model.tree import cheapest_classes
+
+
+class Summary(NamedTuple):
+    """One node."""
+
+    outcome: Any  # the place of its class, or its mean
+    shares: dict[int, float]  # by the place of each class that it has
+    verdict: str
+    evidence: str
+
+    def __str__(self) -> str:
+        return f"{self.verdict} ({self.evidence})"
+
+
+class Summaries:
+    """For the nodes that are `opened`, and the `ends` just below them, which cover all the leaves.
+
+    A node lists only its own classes, and is summed from its children when first asked for.
+    """
+
+    def __init__(
+        self, nodes: Nodes, classes: NDArray[Any] | None, opened: Ints, ends: Ints
+    ) -> None:
+        self._nodes, self._classes, tree = nodes, classes, nodes.tree
+        self._opened, self._ends = opened, ends
+        self._merged: dict[int, tuple[dict[int, float], float, int]] = {}
+        if tree.census:
+            self._masses, self._rows = tree.node_masses(), tree.census.rows
+            self._shares = tree.node_shares
+            return
+        under = ends.searchsorted(tree.leaves, "right") - 1  # pre-order keeps them together
+        self._rows = np.bincount(under, tree.leaf_rows).astype(np.int64)
+        owners, masses = under.repeat(tree.tally_counts), tree.tally_masses()
+        self._masses = np.bincount(owners, masses)
+        amounts = masses / self._masses[owners]
+        if not tree.n_labels:  # in halves, so that no sum overflows
+            means = np.bincount(owners, amounts * tree.tally_means / 2)
+            firsts = starts_of(np.bincount(owners))[:-1]
+            bounds = (f.reduceat(tree.tally_means / 2, firsts) for f in (np.minimum, np.maximum))
+            amounts, owners = 2.0 * means.clip(*bounds), owners[firsts]
+        labels = tree.tally_labels[: len(owners)]
+        self._shares = sparse.csr_array(
+            (amounts, (owners, labels)), (len(ends), max(tree.n_labels, 1))
+        )
+
+    def __getitem__(self, node: int) -> Summary:
+        tree, (shares, mass, n_rows) = self._nodes.tree, self._tally(node)
+        size = counted(n_rows, "row", "rows")
+        if self._classes is None or not tree.n_labels:
+            # Enough digits to show the targets' spread, however far from zero they lie.
+            digits = 4 + int(math.log10(min(max(abs(shares[0]) / tree.target_unit, 1), 1e13)))
+            return Summary(shares[0], {}, rounded_words(shares[0], digits), size)
+        if tree.divides_rows:
+            weight = mass * tree.weight_unit
+            count = f"{weight:,.1f}".removesuffix(".0") if 1 <= weight < 1e15 else f"{weight:.2g}"
+            size = f"{count} {'case' if count == '1' else 'cases'}"
+        chosen = self._chosen(node, shares)
+        evidence = f"{shares.get(chosen, 0):.1%} of {size}"
+        return Summary(chosen, shares, printable(self._classes[chosen]), evidence)
+
+    def _chosen(self, node: int, shares: dict[int, float]) -> int:
+        tree = self._nodes.tree
+        if tree.census or not tree.n_children.item(node):
+            return tree.node_outcomes.item(node)
+        if not len(tree.costs):
+            return min(shares, key=lambda label: (-round(shares[label], 14), label))
+        dense = np.bincount(list(shares), list(shares.values()), tree.n_labels)
+        return int(cheapest_classes(dense[None], tree.costs)[0])
+
+    def _tally(self, node: int) -> tuple[dict[int, float], float, int]:
+        """Its classes' shares or its mean, its weight, and its rows."""
+        if node in self._merged:
+            return self._merged[node]
+        place = node if self._nodes.tree.census else int(self._ends.searchsorted(node))
+        if not self._nodes.tree.census and self._ends.item(place) != node:
+            self._merge_all()
+            return self._merged[node]
+        own = slice(self._shares.indptr.item(place), self._shares.indptr.item(place + 1))
+        shares = zip(
+            self._shares.indices[own].tolist(), self._shares.data[own].tolist(), strict=True
+        )
+        return dict(shares), self._masses.item(place), self._rows.item(place)
+
+    def _merge_all(self) -> None:
+        for node in reversed(self._opened.tolist()):
+            parts = [self._tally(child) for child in self._nodes.children(node)]
+            total, merged = sum(mass for _, mass, _ in parts), dict[int, float]()
+            for shares, mass, _ in parts:
+                for label, share in shares.items():
+                    merged[label] = merged.get(label, 0.0) + share * (mass / total)
+            self._merged[node] = merged, total, sum(n_rows for *_, n_rows in parts)

@@ -1,0 +1,96 @@
+"""Numeric CART trees and forests as scikit-learn's own estimators."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn import tree as trees
+from sklearn.tree._tree import NODE_DTYPE
+from sklearn.tree._tree import Tree as TheirTree
+
+from gputree.data.schema import BOOLEANS, NOTHING, NUMBERS
+from gputree.model.ensemble import Ensemble
+from gputree.model.fitted import Fitted
+from gputree.model.tree import Tree
+
+_KINDS = {
+    "fractions": "multiway splits, or rows divided among branches",
+    "rules": "rules",
+    "graph": "decision graphs",
+    "tree": "surrogate or oblique splits",
+}
+_SHARED_PARAMETERS = (
+    *("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
+    *("max_leaf_nodes", "min_impurity_decrease", "ccp_alpha", "random_state"),
+)
+
+
+def as_scikit_learn(fitted: Fitted, parameters: dict[str, Any]) -> Any:
+    """`parameters` are those of the model's trees."""
+    if (what := _obstacle(fitted)) is not None:
+        raise ValueError(f"scikit-learn's trees cannot express {what}.")
+    shared = {name: parameters[name] for name in _SHARED_PARAMETERS if name in parameters}
+    if fitted.trees[0].criterion != "misclassification":  # which only a refit would read
+        shared["criterion"] = fitted.trees[0].criterion
+    task = "Regressor" if fitted.classes is None else "Classifier"
+    kind = getattr(trees, f"DecisionTree{task}")
+    members = [_described(kind(**shared), fitted) for _ in fitted.trees]
+    for member, tree in zip(members, fitted.trees, strict=True):
+        member.tree_, member.max_features_ = _their_tree(replace(tree), fitted), tree.n_features
+    whole = members[0]
+    if isinstance(fitted.whole, Ensemble):
+        whole = _described(getattr(ensemble, f"RandomForest{task}")(len(members), **shared), fitted)
+        whole.estimator_, whole.estimators_ = kind(**shared), members
+    if fitted.schema.names and all(isinstance(name, str) for name in fitted.schema.names):
+        whole.feature_names_in_ = np.array(fitted.schema.names, object)
+    return whole
+
+
+def _obstacle(fitted: Fitted) -> str | None:
+    if fitted.is_boosted:
+        return "boosting"
+    if branching := fitted.trees[0].branching:
+        return _KINDS[branching.kind]
+    if fitted.is_hard or len(fitted.costs):
+        return "hard voting" if fitted.is_hard else "costs"
+    for column, meaning in fitted.schema.meanings.items():
+        if meaning.kind not in (NUMBERS, BOOLEANS, NOTHING):
+            return f"column {fitted.names[column]!r}, which holds {meaning.kind}"
+    for tree in fitted.trees:
+        for column in tree.split_features[np.isnan(tree.split_thresholds)][:1].tolist():
+            return f"the splits on the categories of column {fitted.names[column]!r}"
+    return None
+
+
+def _described(estimator: Any, fitted: Fitted) -> Any:
+    estimator.n_features_in_, estimator.n_outputs_ = fitted.schema.n_columns, 1
+    if fitted.classes is not None:
+        estimator.classes_, estimator.n_classes_ = fitted.classes.copy(), len(fitted.classes)
+    return estimator
+
+
+def _their_tree(tree: Tree, fitted: Fitted) -> Any:
+    _require_single_precision(tree, fitted)
+    nodes = np.zeros(tree.node_count, NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
+    for name in NODE_DTYPE.names[2:]:  # which `Tree` has under the same names
+        nodes[name] = getattr(tree, name)
+    theirs = TheirTree(tree.n_features, np.array([max(tree.n_labels, 1)], np.intp), 1)
+    sizes = {"max_depth": tree.max_depth, "node_count": tree.node_count}
+    theirs.__setstate__({**sizes, "nodes": nodes, "values": tree.value.copy()})
+    return theirs
+
+
+def _require_single_precision(tree: Tree, fitted: Fitted) -> None:
+    """scikit-learn rounds X to float32, which must take no training value across a threshold."""
+    thresholds, margins = tree.split_thresholds, tree.split_margins
+    with np.errstate(over="ignore"):
+        lower, higher = ((thresholds + side * margins).astype(np.float32) for side in (-1, 1))
+    is_blurred = np.isfinite(thresholds) & ~((lower <= thresholds) & (thresholds < higher))
+    for split in np.flatnonzero(is_blurred)[:1].tolist():
+        raise ValueError(
+            f"scikit-learn reads X as float32, which cannot tell apart the values of column "
+            f"{fitted.names[tree.split_features[split]]!r} around {thresholds[split]}. Fit on "
+            "float32 values, and convert that model."
+        )
