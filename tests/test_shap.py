@@ -179,7 +179,7 @@ def test_a_graph_with_too_many_ways_is_refused(monkeypatch):
         zoo.fitted("graph").to_rules()
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::FutureWarning:shap")
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore:Glyph")  # shap's own
 def test_the_shap_package_agrees_and_plots_them(figures):
     import shap
 

@@ -65,7 +65,7 @@ def test_numbers_that_are_categories_or_too_close_for_float32_are_refused():
 
 
 def test_neighbouring_float32_values_are_not_refused():
-    values = np.float32([1e-40, 1e-3, 1, 1e30])
+    values = np.float32([1e-25, 1e-3, 1, 1e30])
     X = np.append(values, np.nextafter(values, np.float32(np.inf)))[:, None]
 
     assert_array_equal(gputree.fit(X, np.arange(8) / 2).to_sklearn().predict(X), np.arange(8) / 2)

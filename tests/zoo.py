@@ -109,7 +109,7 @@ def hard_rows(model, rows, most=400, seed=0):
     odd = rows.sample(3 * most, replace=True, random_state=seed).reset_index(drop=True)
     for column, name in enumerate(about.names):
         own = tests["threshold"][(tests["column"] == column) & (tests["count"] == 0)]
-        own, meaning = np.append(own[np.isfinite(own)], 0), about.meaning(column)
+        own, meaning = np.append(own[np.isfinite(own)], 1), about.meaning(column)
         if meaning.kind == "booleans":
             choices = pd.array([None, True, False], "boolean")
         elif meaning.kind in ("dates", "durations"):
@@ -121,6 +121,7 @@ def hard_rows(model, rows, most=400, seed=0):
         elif meaning.kind == "text":
             choices = np.array([None, "never seen", *meaning.levels[:3]], object)
         else:
+            own = own[abs(own) < np.finfo(float).max]
             near = [own, np.nextafter(own, np.inf), np.nextafter(own, -np.inf)]
             choices = np.concatenate(
                 [*near, np.resize([np.nan, np.inf, np.nan, -np.inf, 12345], len(own) + 5)]

@@ -46,6 +46,10 @@ class Auditor:
         weight = entries.weights.sum() if len(entries.weights) else len(kept)
         self._per_weight = stepper.weight / weight
 
+    def impurity(self, criterion: str) -> float:
+        """The node's own."""
+        return float(self._in_own_unit(self.census.impurities(criterion) / self._per_weight)[0])
+
     def search(self) -> Findings:
         """Each column's best test."""
         stepper, nodes = self._stepper, self._nodes
@@ -72,6 +76,7 @@ class Auditor:
     def cuts(self, column: int) -> tuple[Floats, Floats]:
         """Every threshold of a column and its gain, whatever the limits on a node's size."""
         values, gains = np.sort(self._values(column)), np.zeros(len(self._rows) + LANES)
+        values = values[: values.searchsorted(np.nan)]
         lower = np.flatnonzero(values[:-1] < values[1:])
         rule = replace(self._fit.rule, min_samples_split=2, min_samples_leaf=1)
         fit, curve = replace(self._fit, rule=rule), Curve(self._nodes, column, values, gains)

@@ -39,7 +39,7 @@ class SplitAudit:
         (tree,), found, wording = fitted.trees, auditor.search(), Wording(fitted, is_full=False)
         self._fitted, self._auditor, self.node = fitted, auditor, node
         self.n_rows, self.criterion = int(auditor.census.rows[0]), tree.criterion
-        self.impurity = float(auditor.census.impurities(tree.criterion)[0])
+        self.impurity = auditor.impurity(tree.criterion)
         questions, columns = Questions(found.branching), found.branching.tests["column"]
         self.candidates = []
         for place in np.lexsort((-found.scores, columns != found.winner)).tolist():

@@ -1,5 +1,6 @@
 """A tree as a picture. Sizes are in points, and the figure is made to fit them."""
 
+import math
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from gputree.explain.canvas import pyplot, shortened, verbatim  # isort: skip (i
 
 from matplotlib.collections import PatchCollection
 from matplotlib.font_manager import FontProperties
-from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch, Rectangle
+from matplotlib.patches import FancyBboxPatch, Patch, Rectangle
 from matplotlib.textpath import text_to_path
 
 from gputree.explain.colours import PLAIN_COLOUR, class_colour, tinted
@@ -22,14 +23,14 @@ from gputree.model.fitted import Fitted
 
 MOST_NODES = 2000
 _AUTO_ENDS, _MOST_KEYED_CLASSES, _WRAP, _MOST_LINES = 64, 20, 24, 12
-_FONT, _LINE, _BAR, _PAD, _GAP, _DROP = 9.0, 12.5, 5.0, 5.0, 8.0, 24.0
+_FONT, _LINE, _BAR, _PAD, _GAP, _DROP = 9.0, 12.5, 5.0, 5.0, 8.0, 28.0
 _HINTING = 1.08  # on a screen's pixels, text may come out this much wider
 _LINK_COLOUR, _FAINT = "#8A8A8A", "#555555"
 
 
 @dataclass
 class _Cell:
-    """A link's condition, above its node. In a graph, the node may stand in another cell."""
+    """A link's condition, above its node. A node that several links share has its own."""
 
     node: int
     level: int
@@ -40,6 +41,11 @@ class _Cell:
     width: float = 0.0  # of its box
     x: float = 0.0
     top: float = 0.0  # of its box; y grows downwards
+
+    @property
+    def head(self) -> float:
+        """Where a link to it ends."""
+        return self.top - (_LINE * len(self.label) + 3 if self.label else 0)
 
     @property
     def bottom(self) -> float:
@@ -78,7 +84,10 @@ def plot_tree(fitted: Fitted, max_depth: int | str | None, ax: Any) -> Any:
     reach = [max(cell.width, *map(measure, ["", *cell.label])) / 2 for cell in cells]
     left = min(cell.x - half for cell, half in zip(cells, reach, strict=True))
     right = max(cell.x + half for cell, half in zip(cells, reach, strict=True))
-    right = max(right, left + measure(title, "bold"), *(left + measure(note) for note in notes))
+    right = max(right, left + measure(title, "bold"))
+    notes = [
+        line for note in notes for line in textwrap.wrap(note, int((right - left) / _FONT * 1.7))
+    ]
     key_width = max(map(measure, keys), default=0) + 3 * _FONT
     per_row = max(int((right - left) // key_width), 1)
     top = -_LINE * (2 + -(-len(keys) // per_row))
@@ -99,10 +108,9 @@ def plot_tree(fitted: Fitted, max_depth: int | str | None, ax: Any) -> Any:
         write(left, bottom + place * _LINE, note, ha="left", color=_FAINT)
     _draw_links(ax, cells, scale)
     ax.add_collection(PatchCollection(_boxes(cells, scale), match_original=True, zorder=2.5))
-    backing = {"facecolor": "white", "edgecolor": "none", "pad": scale, "alpha": 0.85}
     for cell in cells:
         for place, line in enumerate(cell.label, -len(cell.label)):
-            write(cell.x, cell.top + place * _LINE - 2, line, bbox=backing)
+            write(cell.x, cell.top + place * _LINE - 2, line)
         for place, line in enumerate(cell.lines):
             look = {"color": _FAINT} if place else {"weight": "bold"}
             write(cell.x, cell.top + _PAD + place * _LINE, line, **look)
@@ -116,19 +124,31 @@ def _wrapped(words: str) -> list[str]:
 
 
 def _cells(outline: Outline) -> list[_Cell]:
-    """A shared node stands under the last of its parents, so that no link runs upwards."""
+    """A shared node stands below the last of its links. Empty cells keep a way clear for the rest."""
     cells, shown = [_Cell(0, 0, [])], outline.shown.tolist()
     n_waiting = Counter(child for node in shown for child, _ in outline.links(node)[0])
+    is_shared, homes = {node for node, count in n_waiting.items() if count > 1}, {}
+
+    def add_below(cell: _Cell, node: int, label: list[str]) -> _Cell:
+        cell.children.append(len(cells))
+        cells.append(_Cell(node, cell.level + 1, label))
+        return cells[-1]
+
     for cell in cells:  # which grow meanwhile, a level at a time
-        n_waiting[cell.node] -= 1
-        if n_waiting[cell.node] > 0:
+        if cell.label and cell.node in is_shared:
+            n_waiting[cell.node] -= 1
+            if not n_waiting[cell.node]:
+                homes[cell.node] = add_below(cell, cell.node, [])
             continue
         (links, notes), cell.summary = outline.links(cell.node), outline.summaries[cell.node]
         cell.lines = [shortened(cell.summary.verdict, _WRAP), cell.summary.evidence]
         cell.lines += [line for note in notes for line in _wrapped(note)]
         cell.lines += ["..."] * outline.is_cut(cell.node)
-        cell.children = list(range(len(cells), len(cells) + len(links)))
-        cells += [_Cell(child, cell.level + 1, _wrapped(words)) for child, words in links]
+        for child, words in links:
+            add_below(cell, child, _wrapped(words))
+    for cell in cells:
+        if not (cell.summary or cell.children) and cell.level + 1 < homes[cell.node].level:
+            add_below(cell, cell.node, [])
     return cells
 
 
@@ -162,32 +182,29 @@ def _axes(ax: Any, left: float, right: float, top: float, bottom: float) -> tupl
 
 
 def _draw_links(ax: Any, cells: list[_Cell], scale: float) -> None:
-    homes = {cell.node: cell for cell in cells if cell.summary}
+    """Those to a shared node have a colour and a lane of their own, and end in an arrow."""
     heads: dict[int, float] = {}  # by level: where its labels start
     for cell in cells:
-        start = cell.top - _LINE * len(cell.label) - 3
-        heads[cell.level] = min(heads.get(cell.level, start), start)
-    xs, ys = [], []
+        heads[cell.level] = min(heads.get(cell.level, cell.head), cell.head)
+    homes = {cell.node: cell for cell in cells if cell.summary}
+    shared = sorted({c.node for c in cells if not c.summary}, key=lambda n: (homes[n].level, n))
+    turns = {node: turn for turn, node in enumerate(shared)}
+    lines: dict[str, list[tuple[float, float]]] = {_LINK_COLOUR: []}
     for cell in cells:
-        for child in map(cells.__getitem__, cell.children):
-            bend = heads[child.level] - _DROP / 2 + 3
-            xs += [cell.x, cell.x, child.x, child.x, float("nan")]
-            ys += [cell.bottom, bend, bend, child.top - _LINE * len(child.label) - 3, float("nan")]
-        if (home := homes[cell.node]) is not cell:
-            side = 1 if cell.x > home.x else -1
-            ends = (
-                (cell.x, cell.top),
-                (home.x + side * home.width / 2, (home.top + home.bottom) / 2),
-            )
-            bow = f"arc3,rad={-0.15 * side}"
-            look: Any = {
-                "color": PLAIN_COLOUR,
-                "lw": scale,
-                "mutation_scale": 9 * scale,
-                "zorder": 2,
-            }
-            ax.add_patch(FancyArrowPatch(*ends, arrowstyle="-|>", connectionstyle=bow, **look))
-    ax.plot(xs, ys, color=_LINK_COLOUR, lw=scale)
+        below, colour, rise = [cells[child] for child in cell.children], _LINK_COLOUR, _DROP / 4
+        if not cell.summary:
+            turn, below = turns[cell.node], below or [homes[cell.node]]
+            colour, rise = class_colour(2 + turn % 4), _DROP / 4 + 4 * (1 + turn % 3)
+        for child in below:
+            bend = heads[child.level] - rise
+            way = (cell.x, cell.bottom), (cell.x, bend), (child.x, bend), (child.x, child.head)
+            lines.setdefault(colour, []).extend([*way, (math.nan, math.nan)])
+    for colour, points in lines.items():
+        ax.plot([x for x, _ in points], [y for _, y in points], color=colour, lw=scale)
+    for node, turn in turns.items():
+        ax.plot(
+            homes[node].x, homes[node].top - 3, "v", color=class_colour(2 + turn % 4), ms=5 * scale
+        )
 
 
 def _boxes(cells: list[_Cell], scale: float) -> list[Patch]:

@@ -23,7 +23,7 @@ from gputree.model.fitted import Fitted
 from gputree.model.lists import Floats
 from gputree.model.nodes import Nodes, Question
 
-_MOST_REASONS = 5
+_MOST_REASONS, _DIGITS = 5, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,14 +98,15 @@ def _each_row(features: Features) -> Iterator[Floats]:
         yield from read_on_host(columns, np.arange(start, min(start + step, features.n_rows))).T
 
 
-def _value_words(fitted: Fitted, column: int, value: float) -> str:
+def _value_words(fitted: Fitted, column: int, value: float, room: float = math.inf) -> str:
+    """A number is shortened only if that moves it by less than `room`."""
     meaning = fitted.meaning(column)
     if math.isnan(value):
         is_ranked = meaning.levels and not fitted.schema.is_categorical[column]
         return "missing or new" if is_ranked else "missing"
-    is_fraction = meaning == PLAIN and abs(value) < 2**24 and not value.is_integer()
-    if is_fraction and float(np.float32(value)) == value:
-        return str(np.float32(value))  # without the digits that widening it has added
+    if meaning == PLAIN and not (fitted.schema.is_categorical[column] or value.is_integer()):
+        short = float(f"{value:.{_DIGITS}g}" if abs(value) < 1e4 else f"{value:.2f}")
+        value = short if abs(short - value) < room else value
     return value_words(value, meaning)
 
 
@@ -158,14 +159,17 @@ class _Guide:
 
     def _passing(self, question: Question, branch: int, count: int, values: Floats) -> str:
         """A threshold keeps enough digits to be true of this row too."""
-        gap = abs(self._tested(question, values) - question.threshold)
-        question = question._replace(margin=gap if gap < question.margin else question.margin)
-        words, fact = self._wording.sides(question, count)[branch], self._fact(question, values)
+        room = abs(self._tested(question, values) - question.threshold) / 2
+        question = question._replace(margin=room if room < question.margin else question.margin)
+        words, fact = (
+            self._wording.sides(question, count)[branch],
+            self._fact(question, values, room),
+        )
         return fact if fact == words else f"{fact}, so {words}"
 
-    def _fact(self, question: Question, values: Floats) -> str:
+    def _fact(self, question: Question, values: Floats, room: float = math.inf) -> str:
         columns: Sequence[int] = question.places if question.is_linear else [question.column]
         return " and ".join(
-            f"{self._wording.name(c)} is {_value_words(self._fitted, c, values.item(c))}"
+            f"{self._wording.name(c)} is {_value_words(self._fitted, c, values.item(c), room)}"
             for c in columns
         )

@@ -12,6 +12,8 @@ from gputree.model.lists import Ints, starts_of
 from gputree.model.nodes import Nodes
 from gputree.model.tree import cheapest_classes
 
+_ROUNDING = 1e-9  # of its children's means: all that is left of a mean where they cancel
+
 
 class Summary(NamedTuple):
     """One node."""
@@ -37,11 +39,12 @@ class Summaries:
         self._nodes, self._classes, tree = nodes, classes, nodes.tree
         self._opened, self._ends = opened, ends
         self._merged: dict[int, tuple[dict[int, float], float, int]] = {}
+        self._masses: NDArray[Any]
         if tree.census:
             self._masses, self._rows = tree.node_masses(), tree.census.rows
             self._shares = tree.node_shares
             return
-        under = ends.searchsorted(tree.leaves, "right") - 1  # pre-order keeps them together
+        under: Ints = ends.searchsorted(tree.leaves, "right") - 1  # pre-order keeps them together
         self._rows = np.bincount(under, tree.leaf_rows).astype(np.int64)
         owners, masses = under.repeat(tree.tally_counts), tree.tally_masses()
         self._masses = np.bincount(owners, masses)
@@ -101,4 +104,7 @@ class Summaries:
             for shares, mass, _ in parts:
                 for label, share in shares.items():
                     merged[label] = merged.get(label, 0.0) + share * (mass / total)
+            if self._nodes.tree.n_labels == 0:
+                largest = max(abs(shares[0]) for shares, *_ in parts)
+                merged[0] = merged[0] if abs(merged[0]) > _ROUNDING * largest else 0.0
             self._merged[node] = merged, total, sum(n_rows for *_, n_rows in parts)

@@ -30,9 +30,13 @@ def plain_labels(fitted: Fitted, target: str) -> list[Any]:
     return labels
 
 
-def require_microseconds(meaning: Meaning, name: str, target: str) -> None:
+def require_microseconds(fitted: Fitted, column: int, target: str) -> None:
     """Refuse a column of times whose training values were finer."""
-    if meaning.origin:
+    thresholds = np.concatenate(
+        [t.split_thresholds[t.split_features == column] for t in fitted.trees]
+    )
+    if fitted.meaning(column).origin or (thresholds[np.isfinite(thresholds)] % 0.5).any():
+        name = fitted.names[column]
         raise ValueError(
             f"Column {name!r} holds times finer than a microsecond, which {target} cannot compare. "
             "Round them, and fit again."

@@ -1,5 +1,6 @@
 """Keep what the search of one node would throw away: every column's test, and every cut's gain."""
 
+from gputree.kernels.cpu.binning import gather_codes
 from gputree.kernels.cpu.choice import (
     Choosing,
     best_turn,
@@ -8,11 +9,13 @@ from gputree.kernels.cpu.choice import (
     set_missing_aside,
     write_test,
 )
+from gputree.kernels.cpu.columns import ordered_key, read_value
 from gputree.kernels.cpu.criteria import gains_from
-from gputree.kernels.cpu.groups import add_planes, by_rank, rank_entries
+from gputree.kernels.cpu.groups import add_planes, by_rank, fill_all_words
 from gputree.kernels.cpu.jit import kernel
 from gputree.kernels.cpu.lanes import LANES, load, store, where
 from gputree.kernels.cpu.method import Desk, Method
+from gputree.kernels.cpu.ranking import rank_keys
 from gputree.kernels.cpu.refine import midpoint, rescaled_gain
 from gputree.kernels.cpu.split import open_node
 from gputree.kernels.layout import Fit, Nodes
@@ -49,7 +52,7 @@ class Curve(Struct):
 
     nodes: Nodes
     column: int
-    values: Float64s  # its entries', in rising order; each becomes the threshold above it
+    values: Float64s  # those present, in rising order; each becomes the threshold above it
     gains: Float64s  # from zeros: of the cuts at those
 
 
@@ -63,7 +66,13 @@ def audit_cuts(fit: Fit, desk: Desk, curve: Curve) -> None:
     if not open_node(fit, visit)[0]:
         return
     keep_totals(fit, desk, scratch.sums[0:0])
-    count = rank_entries(fit, visit, scratch, curve.column, True)[0]
+    node, count = visit.node[0], len(curve.values)
+    rows = fit.entries.rows[node.start :]
+    fill_all_words(fit, visit, scratch)
+    gather_codes(fit.bins, curve.column, rows, scratch.codes[0 : node.n_rows])
+    for i in range(node.n_rows):
+        scratch.keys[i] = ordered_key(read_value(fit.bins.columns[curve.column], rows[i]))
+    rank_keys(scratch, node.n_rows, scratch.ranks)
     groups = by_rank(visit.planes, scratch, count)
     if count and fit.rule.skips_missing:
         set_missing_aside(fit, desk, groups, curve.column)
@@ -73,4 +82,4 @@ def audit_cuts(fit: Fit, desk: Desk, curve: Curve) -> None:
             found, best = gains_from(fit, visit, scratch, i), load(gains, i)
             store(gains, i, where(found > best, found, best))
     for i in range(count):
-        gains[i] = rescaled_gain(fit, visit.node[0], gains[i], fit.rule.target_exponent)
+        gains[i] = rescaled_gain(fit, node, gains[i], fit.rule.target_exponent)

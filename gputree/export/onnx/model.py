@@ -48,7 +48,7 @@ def _column(graph: Graph, fitted: Fitted, column: int, name: str, missing_text: 
     """One input, as the numbers that the trees test."""
     meaning = fitted.meaning(column)
     if meaning.kind in (DATES, DURATIONS):
-        require_microseconds(meaning, name, "ONNX")
+        require_microseconds(fitted, column, "ONNX")
         whole, absent = graph.take(name, np.int64, []), _NOT_A_TIME
     elif meaning.kind == TEXT:
         keys, absent = list(meaning.levels), -1

@@ -86,7 +86,7 @@ class Conditions:
             return f"trim({dialect.as_text(value)})" if is_tidy else dialect.as_text(value)
         if meaning.kind not in (DATES, DURATIONS):
             return dialect.as_number(value) if meaning.kind == BOOLEANS else value
-        require_microseconds(meaning, name, dialect.title)
+        require_microseconds(self._fitted, column, dialect.title)
         if (time := dialect.microseconds(value, meaning.kind == DURATIONS)) is None:
             raise ValueError(
                 f"Column {name!r} holds durations, for which {dialect.title} has no type. Fit on "
