@@ -11,7 +11,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from benchmarks import folds
+from benchmarks import explaining, folds
 from benchmarks.accuracy import default_accuracies
 from benchmarks.datasets import DATASETS, FASHION_FOLDER
 from benchmarks.learners import BEST_FIRST_LEAVES, LEARNERS, Job
@@ -57,7 +57,16 @@ FAMILIES: dict[str, tuple[int, Cases]] = {
     ),
 }
 SCALING: Cases = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
-SECTIONS = [*FAMILIES, "inputs", "pruning", "originals", "folds", "accuracy", "waiting"]
+SECTIONS = [
+    *FAMILIES,
+    "inputs",
+    "pruning",
+    "originals",
+    "folds",
+    "accuracy",
+    "explaining",
+    "waiting",
+]
 # These columns are left out of a lead: they are not the same work.
 UNLIKE = {("boosting", "fit"): "oneDAL", ("boosting", "predict"): "CatBoost"}
 
@@ -202,6 +211,15 @@ def section_tables(section: str, options: argparse.Namespace) -> list[str]:
         return [side_by_side("With every default", default_accuracies(options.threads), None, [])]
     if section == "pruning":
         return [side_by_side("Fit, ms", pruning_seconds(options.threads), 1e-3, [])]
+    if section == "explaining":
+        shap, writing = explaining.shap_seconds, explaining.writing_seconds
+        return [
+            side_by_side("SHAP values, ms", shap(options.threads), 1e-3, ["shap", "XGBoost"]),
+            side_by_side(
+                "Writing a tree out, microseconds a node", writing(options.threads), 1e-6, []
+            ),
+            side_by_side("The command line on the flights", explaining.command_seconds(), 1, []),
+        ]
     if section == "originals":
         return original_tables(options.threads)
     if section == "folds":
@@ -235,6 +253,8 @@ def main() -> None:
     for section in [s for s in options.sections if s in FAMILIES or not options.only]:
         packages = PACKAGES.split() + INPUT_PACKAGES.split() * (section == "inputs")
         packages = packages[: 2 if section in ("pruning", "originals", "folds") else None]
+        if section == "explaining":
+            packages = [*packages[:2], "shap", "xgboost-cpu"]
         versions = ", ".join(f"{name} {version(name)}" for name in packages)
         setting = f"{machine}; Python {platform.python_version()}, {versions}.\n"
         if not (tables := section_tables(section, options)):

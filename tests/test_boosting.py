@@ -307,5 +307,5 @@ def test_mistakes_are_named(options, given, message):
 
 
 def test_a_label_that_only_the_given_rows_have_is_named():
-    with pytest.raises(ValueError, match="y_val holds 'c', which is not a class of y"):
+    with pytest.raises(ValueError, match="y_val holds 'c', which is not a class of the model"):
         GradientBoostingClassifier().fit(FRAME, list("aabb"), X_val=FRAME, y_val=list("abcb"))

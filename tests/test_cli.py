@@ -13,7 +13,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from gputree.cli import commands, main
 from gputree.estimators.front import ESTIMATORS
 from tests import zoo
 from tests.support import shared_file
@@ -22,6 +21,8 @@ from tests.support import shared_file
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
     """In a folder with rows.csv and its model. It gives standard output and standard error."""
+    from gputree.cli import main
+
     monkeypatch.chdir(tmp_path)
     rows = zoo.table()[["amount", "city", "day", "level", "label"]]
     rows.assign(id=[f"{i:05}" for i in range(len(rows))]).to_csv("rows.csv", index=False)
@@ -59,7 +60,7 @@ def test_banknote_is_cross_validated_as_it_is(run):
     assert "the target is the last column, 4" in err
 
 
-@pytest.mark.parametrize("model", commands.MODELS)
+@pytest.mark.parametrize("model", ESTIMATORS)
 def test_fit_saves_the_model_that_the_library_gives(run, model):
     out, _ = run(f"fit rows.csv -t label --ignore level,id --model {model} -o new --json")
 
@@ -67,7 +68,6 @@ def test_fit_saves_the_model_that_the_library_gives(run, model):
     assert gputree.load("new").to_text(max_depth=None) == expected.to_text(max_depth=None)
     assert json.loads(out)["importances"] == expected.feature_importances_.tolist()
     assert run("show new")[0].splitlines()[:3] == expected.to_text().splitlines()[:3]
-    assert tuple(ESTIMATORS) == commands.MODELS
 
 
 def test_any_parameter_can_be_set_and_an_identifier_kept(run):
@@ -189,6 +189,7 @@ def test_info_says_why_cuda_is_not_usable(run, monkeypatch):
     assert "cuda: not usable. CuPy cannot be imported" in run("info")[0]
 
 
+@pytest.mark.emulated
 def test_info_finds_a_card(run, cupy):
     assert json.loads(run("info --json")[0])["cuda"]["usable"]
     assert "cuda:0: usable. It ran a kernel" in run("info")[0]

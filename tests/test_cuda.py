@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
+from gputree.backends.switch import cuda_report
 from gputree.kernels.cuda.source import cuda_source
 from tests.emulation import kernels, memory
 from tests.support import assert_same_bits, assert_same_trees, fit_tree, messy_table
@@ -304,3 +305,9 @@ def test_raw_values_can_be_read_from_the_host(cupy, monkeypatch):
     X, y, _ = messy_table(0, 50_000, 2)
 
     assert_same_bits(fit_tree(X, y, backend="cuda"), fit_tree(X, y, backend="cpu"))
+
+
+def test_a_working_card_is_reported_as_usable(cupy):
+    first = cuda_report()[0]
+
+    assert (first.backend, first.is_usable) == ("cuda:0", True)

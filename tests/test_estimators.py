@@ -189,6 +189,12 @@ def test_columns_are_drawn_evenly(n_columns):
     assert stats.chisquare(counts).pvalue > 0.001
 
 
+FALLBACKS = (
+    'A missing value takes the branch that says "missing" or "not", or else the larger (in a tie, '
+    "the second)."
+)
+
+
 def test_a_classifier_prints_its_tests_and_shares():
     X = pd.DataFrame(
         {"age": [1.25, 2.5, 3.75, None, 9, 9], "colour": ["red"] * 4 + ["red", "blue"]}
@@ -201,8 +207,9 @@ def test_a_classifier_prints_its_tests_and_shares():
         "all: old (50.0% of 6 rows)",
         "|-- age <= 3: young (100.0% of 2 rows)",
         "`-- age > 3 or missing: old (75.0% of 4 rows)",
-        "    |-- colour in {blue}: odd (100.0% of 1 row)",
-        "    `-- colour not in {blue}: old (100.0% of 3 rows)",
+        "    |-- colour is blue: odd (100.0% of 1 row)",
+        "    `-- colour is not blue: old (100.0% of 3 rows)",
+        FALLBACKS,
     ]
 
 
@@ -214,6 +221,7 @@ def test_a_regressor_prints_enough_digits_and_says_where_it_is_cut():
         "all: 1000000006 (4 rows)",
         "|-- time <= 1700000001.5: 1000000001 (2 rows) ...",
         "`-- time > 1700000001.5: 1000000011 (2 rows) ...",
+        FALLBACKS,
         "Cut at depth 1; to_text(max_depth=None) shows it all.",
     ]
 
@@ -224,4 +232,4 @@ def test_control_characters_do_not_reach_the_terminal():
     text = model.to_text(["名\r"])
 
     assert all(line.isprintable() for line in text.split("\n"))
-    assert "名\\r in {\\x1b[2J}: é\\n" in text
+    assert "名\\r is \\x1b[2J: é\\n" in text

@@ -210,7 +210,7 @@ def test_a_categorical_of_numbers_splits_into_subsets():
 
     model = gputree.fit(frame, "y")
 
-    assert "zone in {2}: 1" in str(model)
+    assert "zone is 2: 1" in str(model)
     assert model.predict({"zone": [2.0, 1.0]}).tolist() == [1, 0]
     assert gputree.fit(frame, "y", categorical_features=None).get_n_leaves() == 3
 
@@ -232,7 +232,7 @@ def test_a_categorical_of_numbers_splits_into_subsets():
         (pa.array([Decimal("0.10"), Decimal("0.30")]), "x > 0.2:"),
         (pa.array([Decimal("0.1"), Decimal("0.3")], pa.decimal128(38, 9)), "x > 0.2:"),
         (pd.period_range("2024-01", periods=2, freq="M"), "x > 2024-01-16:"),
-        (["a", "a, b"], "in {'a, b'}"),
+        (["a", "a, b"], "is 'a, b'"),
         (pa.array([1, 3], pa.time64("ns")), "x > 0.000000002 s:"),
         (
             [dt.time(12, tzinfo=dt.timezone(dt.timedelta(hours=2))), dt.time(12, tzinfo=dt.UTC)],
@@ -248,7 +248,7 @@ def test_a_categorical_of_numbers_splits_into_subsets():
         (pd.Series([pd.Timestamp.min, pd.Timestamp.max]), "x > 1970-01-01"),
         ([pd.Timestamp("2020").as_unit("ns"), dt.date(9999, 1, 1)], "x > 6009-07-0"),
         (pd.arrays.SparseArray([0.0, 1.0]), "x > 0.5:"),
-        (pa.array(["a", "b"], pa.string_view()), "in {b}"),
+        (pa.array(["a", "b"], pa.string_view()), "is b:"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -45,6 +45,6 @@ def test_a_shared_node_is_printed_once():
     n_splits, n_links = len(model.tree_.splits), model.tree_.n_children[model.tree_.children] > 0
     assert text.count("<=") == n_splits
     assert text.count("go to") == n_links.sum() - (n_splits - 1) > 0
-    assert model.to_text(max_depth=1).count("\n") == 4
+    assert model.to_text(max_depth=1).count("\n") == 5
     with pytest.raises(ValueError, match="not a graph"):
         model.pruned(n_leaves=2)

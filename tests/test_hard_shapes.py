@@ -87,7 +87,7 @@ def test_a_chain_5000_levels_deep(backend):
     assert model.decision_path(X[-1:]).sum() == 5001
     assert model.tree_.weighted_n_node_samples[0] == 5001
     assert len(str(model).splitlines()) < 20
-    assert len(model.to_text(max_depth=None).splitlines()) == 1 + 10_001
+    assert len(model.to_text(max_depth=None).splitlines()) == 2 + 10_001
 
 
 def test_duplicate_columns_give_way_to_the_first(backend):

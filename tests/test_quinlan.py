@@ -227,7 +227,7 @@ def test_rules_drop_the_conditions_that_a_tree_repeats():
 
     model = C50Classifier(rules=True).fit(X, y)
 
-    rules = {frozenset(re.findall(r"(\w) is true", line)) for line in str(model).splitlines()[1:-1]}
+    rules = {frozenset(re.findall(r"(\w) is true", line)) for line in str(model).splitlines()[1:-2]}
     assert rules == {frozenset("ab"), frozenset("cd")}
     assert len(model.tree_.tests.tests) == 4
     assert model.score(X, y) == 1

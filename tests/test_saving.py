@@ -321,7 +321,7 @@ def test_a_forged_file_is_refused_or_is_a_model_that_works(path, name):
             assert (
                 n_lines >= tree.tree_.n_leaves
                 if tree.tree_.branching
-                else n_lines == tree.tree_.node_count
+                else n_lines == tree.tree_.node_count + (tree.tree_.n_leaves > 1)
             )
 
     assert 0.3 * n_trials < n_refused < n_trials

@@ -124,7 +124,7 @@ def _wrapped(words: str) -> list[str]:
 
 
 def _cells(outline: Outline) -> list[_Cell]:
-    """A shared node stands below the last of its links. Empty cells keep a way clear for the rest."""
+    """A shared node stands below the last of its links. Empty cells keep the others clear."""
     cells, shown = [_Cell(0, 0, [])], outline.shown.tolist()
     n_waiting = Counter(child for node in shown for child, _ in outline.links(node)[0])
     is_shared, homes = {node for node, count in n_waiting.items() if count > 1}, {}

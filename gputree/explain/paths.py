@@ -81,7 +81,7 @@ def explain_shares(fitted: Fitted, shap: ShapValues, predictions: list[Any]) -> 
         if places:
             score = ("log-odds", "score")[len(places) > 2] if fitted.is_boosted else "probability"
         steps = [
-            f"{wording.name(c)} is {_value_words(fitted, c, shap.data[row, c])}: {parts[c]:+.3g}"
+            f"{wording.name(c)} is {_value_words(fitted, c, shap.data.item(row, c))}: {parts[c]:+.3g}"
             for c in order[:_MOST_REASONS]
         ]
         if rest := order[_MOST_REASONS:]:
