@@ -17,10 +17,14 @@ ROOT = Path(__file__).parents[1]
         "docs/format.md",
         "docs/pruning.md",
         "docs/family.md",
+        "docs/reading.md",
+        "docs/export.md",
     ],
 )
-@pytest.mark.filterwarnings("ignore::gputree.BackendFallbackWarning")
-def test_examples_run_and_print_a_tree(page, capsys, monkeypatch, tmp_path):
+@pytest.mark.filterwarnings(
+    "ignore::gputree.BackendFallbackWarning", "ignore::PendingDeprecationWarning"
+)
+def test_examples_run_and_print_a_tree(page, capsys, monkeypatch, tmp_path, figures):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 

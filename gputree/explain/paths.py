@@ -70,7 +70,7 @@ def explain_shares(fitted: Fitted, shap: ShapValues, predictions: list[Any]) -> 
     wording, found = Wording(fitted, is_full=False), Explanations()
     places = {label: place for place, label in enumerate(fitted.labels)}
     for row, prediction in enumerate(predictions):
-        parts, start = shap.values[row], shap.base_values[row]
+        parts, start, values = shap.values[row], shap.base_values[row], shap.data[row].tolist()
         if parts.ndim > 1:
             parts, start = parts[:, places[prediction]], start[places[prediction]]
         elif places and not places[prediction]:
@@ -81,7 +81,7 @@ def explain_shares(fitted: Fitted, shap: ShapValues, predictions: list[Any]) -> 
         if places:
             score = ("log-odds", "score")[len(places) > 2] if fitted.is_boosted else "probability"
         steps = [
-            f"{wording.name(c)} is {_value_words(fitted, c, shap.data.item(row, c))}: {parts[c]:+.3g}"
+            f"{wording.name(c)} is {_value_words(fitted, c, values[c])}: {parts[c]:+.3g}"
             for c in order[:_MOST_REASONS]
         ]
         if rest := order[_MOST_REASONS:]:

@@ -272,11 +272,14 @@ class Tree:
         """(n_nodes, n_labels or 1): the shares, the vote or the mean of a row that ends there."""
         if self.n_labels and not is_hard:
             return self.node_shares
-        ends = np.arange(self.node_count) if self.census else self.leaves
-        outcomes, shape = self.node_outcomes[ends], (self.node_count, max(self.n_labels, 1))
-        if self.n_labels:
-            return sparse.csr_array((np.ones(len(ends)), (ends, outcomes)), shape)
-        return sparse.csr_array((outcomes, (ends, np.zeros_like(ends))), shape)
+        is_end = (self.n_children == 0) | (self.census is not None)
+        outcomes = self.node_outcomes[is_end]
+        lists = (
+            (np.ones(len(outcomes)), outcomes)
+            if self.n_labels
+            else (outcomes, np.zeros(len(outcomes), int))
+        )
+        return sparse.csr_array((*lists, starts_of(is_end)), (len(is_end), max(self.n_labels, 1)))
 
     @_derived
     def value(self) -> Floats:

@@ -88,46 +88,48 @@ def _by_fate(fates: Any, holds: float, fails: float, out: float) -> Any:
 def _enter(game: Game, descent: Descent, own: Any, depth: int, at: int, amount: float) -> None:
     place, stage, width = game.places[at], descent.stages[depth], descent.width
     earlier, descent.latest[place.player] = int64(descent.latest[place.player]), depth
-    before = descent.stages[earlier].passing
-    after = before * place.share
-    stage.place, stage.earlier, stage.passing = at, earlier, after
+    before, share, branch = descent.stages[earlier].passing, place.share, int64(place.branch)
+    stage.place, stage.earlier, stage.passing = at, earlier, before * share
+    all_fates, products, below, points = (
+        descent.fates,
+        descent.products,
+        descent.below,
+        game.points[own.first_point :],
+    )
+    n_points, step = own.n_points, MOST_POINTS * width
     for r in range(0, width, LANES):
         taken = load(descent.branches, (depth - 1) * width + r)
-        fates = where(taken == int64(place.branch), spread(_HOLDS), _FAILS)
-        fates = where(load(descent.fates, earlier * width + r) > _FAILS, fates, _OUT)
-        store(descent.fates, depth * width + r, where(taken == ABSENT, spread(_OUT), fates))
-    for q in range(own.n_points):
-        t, here = game.points[own.first_point + q], (depth * MOST_POINTS + q) * width
+        fates = where(taken == branch, spread(_HOLDS), _FAILS)
+        fates = where(load(all_fates, earlier * width + r) > _FAILS, fates, _OUT)
+        store(all_fates, depth * width + r, where(taken == ABSENT, spread(_OUT), fates))
+    for q in range(n_points):
+        t, here = points[q], depth * step + q * width
         scale = 1 / (before * (1 - t) + t)
-        fails = after * (1 - t) * scale
+        fails = before * share * (1 - t) * scale
         for r in range(0, width, LANES):
-            fates = load(descent.fates, depth * width + r)
-            product = load(descent.products, here - MOST_POINTS * width + r)
-            product = product * _by_fate(fates, fails + t * scale, fails, place.share)
-            store(descent.products, here + r, product)
-            store(descent.below, here + r, product * amount)
+            factors = _by_fate(load(all_fates, depth * width + r), fails + t * scale, fails, share)
+            product = load(products, here - step + r) * factors
+            store(products, here + r, product)
+            store(below, here + r, product * amount)
 
 
 @inline
 def _leave(game: Game, descent: Descent, own: Any, depth: int) -> None:
     """Credit the player for all the leaves below, less what its earlier test will claim."""
-    stage, width = descent.stages[depth], descent.width
-    player, before, after = (
-        game.places[stage.place].player,
-        descent.stages[stage.earlier].passing,
-        stage.passing,
-    )
-    descent.latest[player], first = stage.earlier, (own.output * game.n_players + player) * width
+    stage, width, below = descent.stages[depth], descent.width, descent.below
+    player, step = game.places[stage.place].player, MOST_POINTS * width
+    before, after = descent.stages[stage.earlier].passing, stage.passing
+    descent.latest[player], fates = stage.earlier, descent.fates[depth * width :]
+    sums = descent.sums[(own.output * game.n_players + player) * width :]
+    points, weights = game.points[own.first_point :], game.point_weights[own.first_point :]
     for q in range(own.n_points):
-        t, weight = game.points[own.first_point + q], game.point_weights[own.first_point + q]
-        claimed, here = (1 - before) / (before * (1 - t) + t), (depth * MOST_POINTS + q) * width
-        holds = weight * ((1 - after) / (after * (1 - t) + t) - claimed)
-        fails = weight * (-1 / (1 - t) - claimed)
+        t, here = points[q], depth * step + q * width
+        scale = weights[q] / (before * (1 - t) + t)
+        holds, fails = scale * (before - after) / (after * (1 - t) + t), -scale / (1 - t)
         for r in range(0, width, LANES):
-            below, above = load(descent.below, here + r), here - MOST_POINTS * width + r
-            slope = _by_fate(load(descent.fates, depth * width + r), holds, fails, 0.0)
-            store(descent.sums, first + r, load(descent.sums, first + r) + below * slope)
-            store(descent.below, above, load(descent.below, above) + below)
+            under = load(below, here + r)
+            store(sums, r, load(sums, r) + under * _by_fate(load(fates, r), holds, fails, 0.0))
+            store(below, here - step + r, load(below, here - step + r) + under)
 
 
 @helper

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import sparse
 from scipy.special import roots_sh_legendre
 
 from gputree.backends.columns import column_table
@@ -31,7 +30,7 @@ from gputree.kernels.cpu.shapley import (
 from gputree.kernels.layout import UNLISTED, Journey
 from gputree.model.branching import RULES
 from gputree.model.fitted import Fitted
-from gputree.model.lists import Floats, Ints, last_descendants, starts_of
+from gputree.model.lists import Floats, Ints, items_of, last_descendants, starts_of
 from gputree.model.nodes import Nodes
 from gputree.model.tree import Tree
 from gputree.model.ways import Ways, link_shares, ways_of
@@ -115,14 +114,13 @@ def _lay_out(fitted: Fitted) -> _Layout:
         seen = np.zeros(n_columns + len(teams), np.int32)
         n_points = (count_players(Roll(own, seen, np.empty(len(own), np.int32))) + 1) // 2
         first_point = rules.setdefault(n_points, sum(rules))
-        leaves = np.flatnonzero(own["last"] == np.arange(len(own)))
-        votes = sparse.csc_array(tree.node_votes(fitted.is_hard)[own["fork"][leaves]] * scale)
-        means, first_output = reaching[leaves] @ votes, number % len(expected) * fitted.is_boosted
+        leaves, labels, sizes = _votes_of(tree, own, fitted.is_hard)
+        means = np.bincount(labels, reaching[leaves] * sizes, tree.n_labels) * scale
+        first_output = number % len(expected) * fitted.is_boosted
         expected[first_output : first_output + len(means)] += means
-        if not tree.n_labels:  # or a large offset would cost the differences their digits
-            votes = sparse.csc_array(votes.toarray() - means)
-        votes.sort_indices()
-        bounds = (votes.indptr.astype(np.int64) + n_ends).tolist()[n_skipped:]
+        # Without its mean, a large offset costs the differences none of their digits.
+        amounts.append(sizes * scale - (0 if tree.n_labels else means))
+        bounds = (labels.searchsorted(np.arange(n_skipped, len(means) + 1)) + n_ends).tolist()
         passes += [
             (n_places, first_output + output, start, stop, first_point + first, last - first)
             for output, (start, stop) in enumerate(pairwise(bounds))
@@ -132,10 +130,9 @@ def _lay_out(fitted: Fitted) -> _Layout:
         own["last"] += n_places
         forks.append(forks_of(tree))
         places.append(own)
-        ends.append(leaves[votes.indices] + n_places)
-        amounts.append(votes.data)
+        ends.append(leaves + n_places)
         n_forks, n_places = n_forks + tree.node_count, n_places + len(own)
-        n_ends, depth = n_ends + votes.nnz, max(depth, int(tree.depth.max()))
+        n_ends, depth = n_ends + len(leaves), max(depth, int(tree.depth.max()))
     points, point_weights = np.hstack([[[], []], *(roots_sh_legendre(n) for n in rules if n)])
     game = Game(
         join_forks(forks),
@@ -149,6 +146,22 @@ def _lay_out(fitted: Fitted) -> _Layout:
         len(expected) - n_skipped,
     )
     return _Layout(game, expected, teams, depth)
+
+
+def _votes_of(tree: Tree, places: Records, is_hard: bool) -> tuple[Ints, Ints, Floats]:
+    """Each amount's leaf, output and size, in the order of outputs and then of leaves."""
+    leaves, votes = (
+        np.flatnonzero(places["last"] == np.arange(len(places))),
+        tree.node_votes(is_hard),
+    )
+    counts, nodes = np.diff(votes.indptr), places["fork"][leaves]
+    items = items_of(counts, nodes)
+    order = votes.indices[items].argsort(kind="stable")
+    return (
+        leaves.repeat(counts[nodes])[order],
+        votes.indices[items[order]],
+        votes.data[items[order]],
+    )
 
 
 def _places_of(tree: Tree, teams: Teams) -> tuple[Records, Floats]:
@@ -181,6 +194,8 @@ def _with_stops(tree: Tree, ways: Ways, shares: Floats) -> tuple[Ways, Floats]:
 def _players_of(tree: Tree, teams: Teams) -> Ints:
     """By node. A sum, or a rule, is one player for all its columns."""
     players, tests = tree.by_node(tree.split_features.astype(np.intp), 0), tree.tests
+    if not tree.branching:
+        return players
     is_joint = tests.is_linear[starts_of(tests.test_counts)[:-1]] | (tests.kind == RULES)
     nodes = Nodes(tree)
     for node in tree.splits[is_joint].tolist():
