@@ -65,6 +65,7 @@ SECTIONS = [
     "folds",
     "accuracy",
     "explaining",
+    "cluster",
     "waiting",
 ]
 # These columns are left out of a lead: they are not the same work.
@@ -203,6 +204,19 @@ def family_tables(family: str, options: argparse.Namespace) -> list[str]:
     return tables
 
 
+def cluster_tables(n_workers: int) -> list[str]:
+    """On Dask."""
+    from benchmarks import cluster
+
+    fits, boosting = cluster.fit_figures(n_workers)
+    return [
+        side_by_side("10M x 28 on one-thread workers, and locally on as many threads", fits, 1, []),
+        side_by_side("Boosting on the same cluster", boosting, 1, []),
+        side_by_side("Sent on 28 columns, MB", cluster.traffic_figures(), 1, []),
+        side_by_side("Parquet files larger than memory", cluster.short_memory_figures(), 1, []),
+    ]
+
+
 def section_tables(section: str, options: argparse.Namespace) -> list[str]:
     """Measure one section of the page."""
     if section in FAMILIES:
@@ -220,6 +234,8 @@ def section_tables(section: str, options: argparse.Namespace) -> list[str]:
             ),
             side_by_side("The command line on the flights", explaining.command_seconds(), 1, []),
         ]
+    if section == "cluster":
+        return cluster_tables(options.threads)
     if section == "originals":
         return original_tables(options.threads)
     if section == "folds":
@@ -253,8 +269,8 @@ def main() -> None:
     for section in [s for s in options.sections if s in FAMILIES or not options.only]:
         packages = PACKAGES.split() + INPUT_PACKAGES.split() * (section == "inputs")
         packages = packages[: 2 if section in ("pruning", "originals", "folds") else None]
-        if section == "explaining":
-            packages = [*packages[:2], "shap", "xgboost-cpu"]
+        if other := {"explaining": "shap", "cluster": "distributed"}.get(section):
+            packages = [*packages[:2], other, "xgboost-cpu"]
         versions = ", ".join(f"{name} {version(name)}" for name in packages)
         setting = f"{machine}; Python {platform.python_version()}, {versions}.\n"
         if not (tables := section_tables(section, options)):

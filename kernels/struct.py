@@ -55,6 +55,10 @@ class Struct:
         packed = np.frombuffer(bytearray(self._packer().pack(*words)), self.layout())
         own.update(packed=packed, address=address_of(packed))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without `packed`, whose addresses would mean nothing in another process."""
+        return type(self), tuple(getattr(self, name) for name in self.item_types())
+
     @cached_property
     def opaque(self) -> Any:
         """`packed` as plain bytes. CuPy would list a record's fields again at every launch."""

@@ -11,6 +11,7 @@ from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.holdout import spread_picks
 from gputree.data.problem import Problem
+from gputree.data.spread import Spread
 from gputree.kernels.cpu.edges import EdgeChoice, choose_edges, index_edges
 from gputree.kernels.layout import BINNING, COLUMN, Bins, column_cells
 
@@ -66,7 +67,10 @@ def _sample_rows(problem: Problem, max_bins: int) -> NDArray[np.int32]:
     else:
         picks = spread_picks(n_active, wanted, seed=0)
     if weights is not None and n_active < problem.features.n_rows:
-        picks = np.flatnonzero(to_host(weights))[picks]
+        is_spread = isinstance(weights, Spread)
+        picks = (
+            weights.nonzero_rows(picks) if is_spread else np.flatnonzero(to_host(weights))[picks]
+        )
     return picks.astype(np.int32)
 
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gputree.backends.protocol import Records
+from gputree.backends.protocol import Grove, Records
 from gputree.kernels.cpu.readout import Walk, list_nodes
 from gputree.kernels.layout import N_NODES, Listing, Splits, Table
+from gputree.model.branching import Census
 from gputree.model.lists import spread_ranges
 
 
@@ -43,3 +44,10 @@ def read_shapes(table: Table, n_trees: int) -> Shapes:
     is_listed = np.isnan(fields["split_thresholds"])
     fields |= list_levels(table.nodes.take(listing.splits[:n_splits][is_listed]), table.levels)
     return Shapes(fields, walk.n_splits, listing.leaves[: n_splits + n_trees])
+
+
+def grove_of(shapes: Shapes, leaves: Census) -> Grove:
+    """Of one tree."""
+    tallies = {f"tally_{name}": getattr(leaves, name) for name in Census._fields[1:]}
+    fields = shapes.fields | tallies | {"leaf_rows": leaves.rows}
+    return Grove(fields, shapes.n_splits, np.array([len(leaves.labels)]))

@@ -26,6 +26,7 @@ from gputree.kernels.layout import (
 from gputree.model.tree import Tree
 
 Records = NDArray[Any]
+Allocate = Callable[..., NDArray[Any]]  # as `np.empty`
 Advance = Callable[[int], None]  # told how many more rows have been in searched nodes
 
 

@@ -17,7 +17,7 @@ from gputree.backends.protocol import Marking, Scorer
 from gputree.backends.switch import at_home
 from gputree.backends.threads import Threads
 from gputree.data.arrays import Array, look_up, to_host
-from gputree.data.features import Features
+from gputree.data.features import Features, SpreadFeatures
 from gputree.data.schema import Schema
 from gputree.kernels.layout import NO_BAGS, Bags, Ballots, Router
 from gputree.model.ensemble import Boosted, Ensemble
@@ -113,6 +113,10 @@ def scorer_beside(
     features: Features, marking: Marking, baseline: Floats, threads: Threads
 ) -> Scorer:
     """A scorer for rows that no tree is grown on, on the side where they lie."""
+    if isinstance(features, SpreadFeatures):
+        return import_module("gputree.backends.dask.backend").DaskScorer(
+            features.host, marking, baseline, 0
+        )
     if not features.is_on_device:
         return CpuScorer(features, marking, baseline, 0, threads)
     return import_module("gputree.backends.cuda.scoring").scorer_of(features, marking, baseline)

@@ -10,6 +10,7 @@ from gputree.backends.cpu.backend import CpuBackend
 from gputree.backends.protocol import Backend, CardReport, Unusable
 from gputree.backends.threads import Threads
 from gputree.data.arrays import is_on_device
+from gputree.data.features import SpreadFeatures
 from gputree.data.notices import warn
 from gputree.data.problem import Problem
 
@@ -37,6 +38,8 @@ def run_on_backend(
     choice: str, problem: Problem, n_values: int, threads: Threads, job: Callable[[Backend], Result]
 ) -> Result:
     """Run a job on the backend that `choice` leads to. A fault in a kernel is not caught."""
+    if isinstance(problem.features, SpreadFeatures):
+        return import_module("gputree.backends.dask.backend").run(choice, problem, job)
     is_large = problem.features.is_on_device or n_values >= AUTO_CUDA_VALUES
     if choice.startswith("cuda") or (choice == "auto" and is_large):
         try:
@@ -44,10 +47,20 @@ def run_on_backend(
             return _cuda().run(problem, int(card) if card else None, job)
         except Unusable as reason:
             if choice != "auto":
-                message = f"backend={choice!r} cannot be used, so the fit runs on the CPU. {reason}"
-                warn(message, BackendFallbackWarning)
+                warn_of_fallback(choice, reason)
     with closing(CpuBackend(problem, threads)) as backend:
         return job(backend)
+
+
+def warn_of_fallback(choice: str, reason: object) -> None:
+    """Once for each fit."""
+    message = f"backend={choice!r} cannot be used, so the fit runs on the CPU. {reason}"
+    warn(message, BackendFallbackWarning)
+
+
+def open_cuda(problem: Problem) -> Backend:
+    """One that outlives a call, on the current card. It may raise `Unusable`."""
+    return _cuda().opened(problem)
 
 
 def cuda_report() -> list[CardReport]:

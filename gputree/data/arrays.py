@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from gputree.data.notices import warn
+from gputree.data.spread import Spread, is_dask
 
 Array = Any
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
@@ -39,6 +40,8 @@ def beside(array: Array, other: Array) -> Array:
 
 def look_up(table: NDArray[Any], places: Array) -> Array:
     """`table[places]`, in the same kind of memory as `places`."""
+    if isinstance(places, Spread):
+        return places.apply(np.take, table, places)
     with places.device if is_on_device(places) else nullcontext():
         return beside(table, places).take(places, axis=0)
 
@@ -58,10 +61,21 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Number | np.bool_) and not isinstance(value, complex | np.timedelta64)
 
 
+def refuse_lazy(given: Any, name: str) -> None:
+    """Raise for a Dask collection, which NumPy would gather without a word."""
+    if is_dask(given):
+        raise TypeError(
+            f"{name} is a Dask collection, which this would have to collect. On Dask, gputree "
+            f"fits CART, forests and boosting to a Dask X, and predicts. "
+            f"Or pass {name}.compute()."
+        )
+
+
 def as_array(given: Any, name: str) -> Array:
     """An array of what was given, with no value changed. Arrays are not copied."""
     if is_on_device(given) or np.ma.isMaskedArray(given):
         return given
+    refuse_lazy(given, name)
     if sparse.issparse(given):
         raise TypeError(f"{name} is sparse, but only X may be. Pass {name}.toarray().")
     try:

@@ -62,6 +62,18 @@ class Features:
         return Features([block.take(rows) for block in self.blocks])
 
 
+@dataclass(frozen=True)
+class SpreadFeatures(Features):
+    """Those of a cluster's partitions. Its one block has no rows."""
+
+    host: Any
+    length: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.length
+
+
 def training_features(table: Table, categorical: Any) -> tuple[Features, Schema]:
     """Learn the schema. `categorical` is the estimators' `categorical_features`."""
     places = table.feature_places

@@ -1,12 +1,15 @@
 """Pick rows evenly, and set some aside to judge a fit by."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputree.data.arrays import Array, beside, to_host
 from gputree.data.problem import Problem
+from gputree.data.spread import Recipe, Spread
+from gputree.data.target import Target
 
 
 def spread_picks(n_rows: int, count: int, seed: int) -> NDArray[np.int64]:
@@ -25,25 +28,53 @@ def hold_out(problem: Problem, count: int, seed: int) -> tuple[Problem, Problem 
     values = weights.values
     if values is None:
         values = (target.values == target.values).astype(np.float64)
-    rows: Array = np.flatnonzero(values)
-    picks = spread_picks(weights.n_active, count, seed)
+    labels, sizes = target.values, np.array([weights.n_active])
+    picks = spread_picks(weights.n_active, count, seed)  # among the rows in the order of classes
     if target.n_classes:
-        labels = target.values.take(rows)
-        small = labels.astype(np.int16) if target.n_classes < 1 << 15 else labels  # sorts by radix
-        rows, ends = (
-            rows.take(np.argsort(small, kind="stable")),
-            to_host(np.bincount(labels)).cumsum(),
-        )
-        owners = ends.searchsorted(picks, "right")
-        is_emptied = np.bincount(owners, minlength=len(ends)) == np.diff(ends, prepend=0)
-        picks = picks[~is_emptied[owners]]
+        sizes = to_host(np.bincount(labels[values > 0], minlength=target.n_classes))
+        owners = sizes.cumsum().searchsorted(picks, "right")
+        picks = picks[(np.bincount(owners, minlength=len(sizes)) < sizes)[owners]]
     if len(picks) == 0:
         return problem, None
-    rows, kept = rows.take(beside(picks, rows)), values.copy()
+    if isinstance(
+        values, Spread
+    ):  # the held rows stay where they are, and the others weigh nothing
+        own = values.host.keep(_by_partition(values, target, picks))
+        is_held = values.apply(_flags_at, values, labels, target.n_classes, own)
+        held = Problem(problem.features, problem.schema, target, weights.like(values * is_held))
+        return replace(problem, weights=weights.like(values * ~is_held)), held
+    rows, kept = _rows_at(values, labels, target.n_classes, picks), values.copy()
     kept[rows] = 0
-    features = problem.features.take(rows)
-    held = replace(target, values=target.values.take(rows))
-    return (
-        replace(problem, weights=weights.like(kept)),
-        Problem(features, problem.schema, held, weights.like(values.take(rows))),
+    taken = replace(target, values=labels.take(rows)), weights.like(values.take(rows))
+    held = Problem(problem.features.take(rows), problem.schema, *taken)
+    return replace(problem, weights=weights.like(kept)), held
+
+
+def _rows_at(weights: Array, labels: Array, n_classes: int, picks: NDArray[np.int64]) -> Array:
+    rows: Array = np.flatnonzero(weights)
+    if n_classes:
+        labels = labels.take(rows)
+        small = labels.astype(np.int16) if n_classes < 1 << 15 else labels  # sorts by radix
+        rows = rows.take(np.argsort(small, kind="stable"))
+    return rows.take(beside(picks, rows))
+
+
+def _flags_at(weights: Array, *arguments: Any) -> Array:
+    flags = np.zeros(len(weights), bool)
+    flags[_rows_at(weights, *arguments)] = True
+    return flags
+
+
+def _by_partition(weights: Spread, target: Target, picks: NDArray[np.int64]) -> list[Array]:
+    """Each one's picks, counted among its own rows."""
+    labels = (target.values * (target.n_classes > 0))[weights > 0].astype(np.intp)
+    sizes = np.array(
+        weights.host.each(Recipe(np.bincount, (labels, None, max(target.n_classes, 1))))
+    )
+    ends = sizes.T.cumsum()  # of the runs, which go by class and then by partition
+    runs = ends.searchsorted(picks, "right")
+    own, owners = picks - ends[runs] + sizes.cumsum(axis=1).T.ravel()[runs], runs % len(sizes)
+    order = owners.argsort(kind="stable")
+    return np.split(
+        own[order].astype(np.int32), np.bincount(owners, minlength=len(sizes)).cumsum()[:-1]
     )

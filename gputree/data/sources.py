@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gputree.data.arrays import is_on_device
+from gputree.data.arrays import is_on_device, refuse_lazy
 from gputree.data.cores import usable_cores
 from gputree.data.files.options import File
 from gputree.data.frames import Columns, Frame, is_frame
@@ -36,6 +36,7 @@ def open_table(
     """A text file is read in the light of a model's `schema`, and of the `keys` to be looked up."""
     if isinstance(X, Table):
         return X
+    refuse_lazy(X, "X")
     if isinstance(X, np.ndarray) and X.dtype.names:
         return Columns({name: X[name] for name in X.dtype.names})
     if isinstance(X, np.ndarray | list | tuple) or sparse.issparse(X) or is_on_device(X):

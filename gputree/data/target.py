@@ -17,6 +17,7 @@ from gputree.data.arrays import (
     is_number,
     is_on_device,
     look_up,
+    refuse_lazy,
     require_length,
     to_host,
 )
@@ -55,6 +56,7 @@ def target_column(y: Any, name: str, n_rows: int) -> Column:
     """The target as one column, in which values may yet be missing."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_lazy(y, name)
     if isinstance(y, Block):
         return Block(y.dense(), y.mask)
     if isinstance(y, Coded | Times):
@@ -180,11 +182,15 @@ def _level_array(y: Coded, levels: list[Any]) -> NDArray[Any]:
     return array
 
 
+def is_amount(value: Any) -> bool:
+    """Whether an object is a number, and no boolean."""
+    return is_number(value) and not isinstance(value, bool | np.bool_)
+
+
 def guess_task(y: Array | Coded) -> tuple[str, str | None]:
     """Whether `y` is for "classification" or "regression", and a note if that is in doubt."""
     if isinstance(y, Coded):
-        are_amounts = (is_number(v) and not isinstance(v, bool | np.bool_) for v in y.levels)
-        if y.is_declared or not all(are_amounts):
+        if y.is_declared or not all(map(is_amount, y.levels)):
             return "classification", None
         y = regression_target(y).values
     if y.dtype.kind == "b":

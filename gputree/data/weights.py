@@ -19,6 +19,7 @@ from gputree.data.arrays import (
     look_up,
     to_host,
 )
+from gputree.data.spread import Spread
 from gputree.data.target import Target
 
 WHOLE_BITS = 31  # whole weights total less than this many bits
@@ -52,18 +53,22 @@ class Weights:
         return self.like(is_kept * (1.0 if self.values is None else self.values))
 
 
+def checked_weights(sample_weight: Any, target: Target) -> Array | None:
+    """As numbers beside the target."""
+    if sample_weight is None or isinstance(sample_weight, Spread):  # which its workers check
+        return sample_weight
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(len(target.values), sample_weight)
+    given = as_vector(sample_weight, "sample_weight", len(target.values))
+    weights = beside(as_finite_numbers(given, "sample_weight"), target.values)
+    if (row := first_true(weights < 0)) is not None:
+        raise ValueError(f"sample_weight is negative in row {row}: {float(weights[row])}.")
+    return weights
+
+
 def row_weights(sample_weight: Any, class_weight: Any, target: Target) -> Weights:
     """Check and combine the two kinds of weight."""
-    n_rows, weights = len(target.values), None
-    if sample_weight is not None:
-        if np.isscalar(sample_weight):
-            sample_weight = np.full(n_rows, sample_weight)
-        given = as_finite_numbers(
-            as_vector(sample_weight, "sample_weight", n_rows), "sample_weight"
-        )
-        weights = beside(given, target.values)
-        if (row := first_true(weights < 0)) is not None:
-            raise ValueError(f"sample_weight is negative in row {row}: {float(weights[row])}.")
+    n_rows, weights = len(target.values), checked_weights(sample_weight, target)
     if class_weight is not None:
         by_row = look_up(_class_weights(class_weight, target, weights), target.values)
         with np.errstate(over="ignore"):

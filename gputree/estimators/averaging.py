@@ -16,6 +16,7 @@ from gputree.data.arrays import Array, to_host
 from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.estimators.base import Classifier, Regressor
+from gputree.estimators.lazy import fits_on_dask
 from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
     check_parameter,
@@ -51,6 +52,7 @@ class Averaging(ManyTrees):
     def _tree_columns(self, n_columns: int) -> int:
         return n_columns
 
+    @fits_on_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees. If this fails or is interrupted, the estimator is left as it was."""
         check_parameters(self, self._criteria)

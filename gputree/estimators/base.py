@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from gputree.backends.protocol import Backend, Site
@@ -14,7 +14,7 @@ from gputree.backends.threads import Threads, thread_count
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.columns import Coded
 from gputree.data.examples import Examples, read_examples
-from gputree.data.features import Features, prediction_features, training_features
+from gputree.data.features import Features, SpreadFeatures, prediction_features, training_features
 from gputree.data.frames import Columns
 from gputree.data.problem import Problem
 from gputree.data.schema import PLAIN, TEXT, Meaning, Schema
@@ -30,6 +30,7 @@ from gputree.data.target import (
     target_values,
 )
 from gputree.data.weights import row_weights
+from gputree.estimators.lazy import predicts_on_dask
 from gputree.estimators.reading import Readable
 from gputree.estimators.shipping import Shippable
 from gputree.growth.cart import bin_for_carts
@@ -60,6 +61,8 @@ class Model(Readable, Shippable):
 
     def _features(self, X: Any) -> Features:
         check_is_fitted(self)
+        if isinstance(X, Features):
+            return X
         with at_home(X):
             return self._read(open_table(adopt(X), self.n_jobs, schema=self._schema), self._schema)
 
@@ -98,6 +101,7 @@ class Model(Readable, Shippable):
             labels, found = labels.astype(str), found.astype(str)
         return float(getattr(metrics, metric)(labels, found, sample_weight=to_host(weights)))
 
+    @predicts_on_dask
     def predict(self, X: Any) -> Array:
         """Each row's class, which is the first of the highest probability, or its mean target."""
         return self._predict(self._features(X))
@@ -149,6 +153,9 @@ class Model(Readable, Shippable):
 
     def _problem(self, X: Any, y: Any, sample_weight: Any, tree: Any) -> Problem:
         """The training data under the parameters of the estimator `tree`."""
+        if hasattr(X, "retrying"):  # see `fits_on_dask`
+            features, schema, target, given = X.read(clone(self)._target, tree.categorical_features)
+            return _weighed(target, given, tree, lambda: (features, schema))
         with at_home(X, y, sample_weight):
             table, y, given = read_examples(adopt(X), adopt(y), adopt(sample_weight), self.n_jobs)
             read = partial(training_features, table, tree.categorical_features)
@@ -172,7 +179,7 @@ class Model(Readable, Shippable):
         n_values = problem.features.n_rows * problem.features.n_columns * n_trees
         n_steps = expected_steps(problem.weights.n_active, settings.max_depth, n_passes)
         with (
-            Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
+            Threads(self._thread_count(problem, n_values)) as threads,
             reporting(self.verbose, n_steps) as progress,
         ):
 
@@ -183,6 +190,10 @@ class Model(Readable, Shippable):
             # A card does too little of the growth that the host leads to be sure of gaining.
             choice = "cpu" if self.backend == "auto" and settings.is_stepwise else self.backend
             return run_on_backend(choice, problem, n_values, threads, run)
+
+    def _thread_count(self, problem: Problem, n_values: int) -> int:
+        is_spread = isinstance(problem.features, SpreadFeatures)  # `n_jobs` is then each worker's
+        return 1 if is_spread else thread_count(self.n_jobs, 16 * n_values)
 
     def _as_estimator(self, tree: Tree, unfitted: Any, max_features: int) -> Any:
         """One of this model's trees."""
@@ -228,10 +239,12 @@ class Classifier(ClassifierMixin):
         "gain_ratio",
     )
 
+    @predicts_on_dask
     def predict_proba(self, X: Any) -> Array:
         """(n_rows, n_classes): each row's probabilities, in the order of `classes_`."""
         return self._shares(self._features(X))
 
+    @predicts_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The natural logarithm of `predict_proba`."""
         with at_home(X), np.errstate(divide="ignore"):

@@ -10,6 +10,7 @@ from gputree.data.columns import Coded
 from gputree.data.features import Features
 from gputree.data.target import Target
 from gputree.estimators.base import Classifier, Regressor
+from gputree.estimators.lazy import predicts_on_dask
 from gputree.estimators.rounds import Boosting
 from gputree.kernels.layout import MOST_LOG
 
@@ -55,6 +56,7 @@ class GradientBoostingClassifier(Classifier, Boosting):
     ) -> None:
         self._store(locals())
 
+    @predicts_on_dask
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second of two classes, or (n_rows, n_classes) scores for more."""
         return self._combined(self._features(X), _decisions)

@@ -8,11 +8,13 @@ from gputree.backends.switch import adopt, at_home
 from gputree.data.columns import Column
 from gputree.data.examples import read_examples
 from gputree.data.notices import warn
+from gputree.data.spread import is_dask
 from gputree.data.target import guess_task, target_values
 from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from gputree.estimators.graph import DecisionGraphClassifier
+from gputree.estimators.lazy import LazyRows, dask_module
 from gputree.estimators.parameters import check_parameter
 from gputree.estimators.quinlan import C45Classifier, C50Classifier, ID3Classifier
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -58,6 +60,13 @@ def fit(
     if task == "regression" and task not in ESTIMATORS[model]:
         raise ValueError(f"model={model!r} predicts classes alone. For numbers, use 'cart'.")
     check_parameter("n_jobs", n_jobs := parameters.get("n_jobs"))
+    if is_dask(X):
+        if drop_missing_target or "regression" not in ESTIMATORS[model]:
+            option = "drop_missing_target" if drop_missing_target else f"model={model!r}"
+            raise ValueError(f"{option} is not supported on Dask.")
+        if task == "auto":
+            task = task_of(model, task, dask_module("partitions").target_digest(X, y))
+        return ESTIMATORS[model][task](**parameters).fit(LazyRows(X, ignore), y, sample_weight)
     with at_home(X, y, sample_weight):
         given = read_examples(adopt(X), adopt(y), adopt(sample_weight), n_jobs, ignore)
         kept = given.with_targets() if drop_missing_target else given

@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from gputree.backends.protocol import Backend
 from gputree.backends.routing import combine
 from gputree.backends.switch import at_home, run_on_backend
-from gputree.backends.threads import Threads, thread_count
+from gputree.backends.threads import Threads
 from gputree.data.arrays import Array
 from gputree.data.holdout import hold_out
 from gputree.data.problem import Problem
 from gputree.data.target import known_class_target, target_values
 from gputree.data.weights import row_weights
+from gputree.estimators.lazy import fits_on_dask
 from gputree.estimators.many import ManyTrees
 from gputree.estimators.parameters import (
     check_parameters,
@@ -46,6 +47,7 @@ class Boosting(ManyTrees):
     _fitted_loss: Loss
     _curves: Curves
 
+    @fits_on_dask
     def fit(
         self,
         X: Any,
@@ -88,7 +90,7 @@ class Boosting(ManyTrees):
         schedule = Schedule(loss, int(self.n_estimators), *rates, subsample, seed or 0)
         n_values = problem.features.n_rows * n_columns * schedule.n_rounds * start.n_outputs
         with (
-            Threads(thread_count(self.n_jobs, 16 * n_values)) as threads,
+            Threads(self._thread_count(problem, n_values)) as threads,
             reporting(self.verbose, schedule.n_rounds) as progress,
         ):
             should_stop = (

@@ -14,6 +14,7 @@ from gputree.data.folds import make_folds
 from gputree.data.notices import warn
 from gputree.data.problem import Problem
 from gputree.estimators.base import Regressor
+from gputree.estimators.lazy import fits_on_dask
 from gputree.estimators.parameters import check_risk_pruning, draw_seed, resolve_settings
 from gputree.estimators.single import SingleTree, TreeClassifier
 from gputree.explain.text import pruned_to_root
@@ -32,6 +33,7 @@ class _DecisionTree(SingleTree):
     cp: Any
     prune: Any
 
+    @fits_on_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails or is interrupted, the estimator is left as it was."""
         self._check()

@@ -71,4 +71,4 @@ def _bounds(sampling: Sampling) -> NDArray[np.int64]:
 def _has_any(bags: Bags, rows: NDArray[np.int32]) -> bool:
     marks = np.empty(len(rows), np.uint8)
     source = Entries(rows, np.empty(0), np.empty(0), rows[:0], marks, bags.keys[:0])
-    return draw_bag(source, bags, 0, replace(source, rows=rows.copy())) > 0
+    return draw_bag(source, bags, 0, replace(source, rows=rows.copy()), 0) > 0

@@ -17,11 +17,11 @@ def count_copies(bags: Bags, tree: int, row: int) -> int:
 
 
 @kernel
-def draw_bag(source: Entries, bags: Bags, tree: int, bag: Entries) -> int:
-    """Fill `bag` from the entries of all rows, and return how many it has."""
+def draw_bag(source: Entries, bags: Bags, tree: int, bag: Entries, first_row: int) -> int:
+    """Fill `bag` from the entries of the rows from `first_row`, and return how many it has."""
     count = 0
     for i in range(len(source.marks)):
-        copies = count_copies(bags, tree, source.rows[i])
+        copies = count_copies(bags, tree, first_row + source.rows[i])
         bag.rows[count] = source.rows[i]
         if len(bag.weights):
             bag.weights[count] = (source.weights[i] if len(source.weights) else 1.0) * copies

@@ -4,7 +4,7 @@ import math
 
 from gputree.kernels.cpu.columns import ordered_key, power_of_two
 from gputree.kernels.cpu.criteria import NO_GAIN, add_plane, best_cut
-from gputree.kernels.cpu.entries import first_entry, moments, sum_squared_slopes
+from gputree.kernels.cpu.entries import first_entry, moments, slope_limbs, squared_slopes
 from gputree.kernels.cpu.groups import Groups, plane_sums
 from gputree.kernels.cpu.histogram import clear
 from gputree.kernels.cpu.jit import helper, inline
@@ -22,7 +22,6 @@ from gputree.kernels.layout import (
     NEWTON,
     ORDERING_CLASSES,
     RIGHT,
-    SQUARED_ERROR,
     Fit,
 )
 
@@ -49,19 +48,27 @@ def list_levels(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups) -> int
 
 
 @inline
+def impurity_from(fit: Fit, visit: Visit, spread: float) -> float:
+    """A regression node's, from its variance or, in boosting, its `squared_slopes`."""
+    n_rows, totals = visit.node[0].n_rows, visit.totals[0]
+    if fit.rule.criterion != NEWTON:
+        return spread * power_of_two(2 * fit.rule.target_bits) * totals.weight
+    amount = float(visit.planes[1].total)  # the gradients' scatter, over the mean hessian
+    return max(spread - amount * amount / n_rows, 0.0) * n_rows / totals.weight
+
+
+@inline
 def node_impurity(fit: Fit, visit: Visit, scratch: Scratch) -> float:
     """In the units of a gain."""
     node, totals = visit.node[0], visit.totals[0]
-    if fit.rule.criterion == NEWTON and math.isnan(totals.impurity):
-        # The gradients' scatter over the mean hessian. Threads that race here write the same.
-        amount, squares = float(visit.planes[1].total), sum_squared_slopes(fit, node, scratch.tile)
-        scatter = max(squares - amount * amount / node.n_rows, 0.0)
-        totals.impurity = scatter * node.n_rows / totals.weight
-    if fit.rule.criterion != SQUARED_ERROR:
-        return totals.impurity
-    start = first_entry(fit.entries, node)
-    variance = moments(fit, start, start + node.n_rows, node.target_exponent)[2]
-    return variance * power_of_two(2 * fit.rule.target_bits) * totals.weight
+    if math.isnan(totals.impurity):  # threads that race here write the same
+        if fit.rule.criterion == NEWTON:
+            spread = squared_slopes(fit.rule, slope_limbs(fit, node, scratch.tile))
+        else:
+            start = first_entry(fit.entries, node)
+            spread = moments(fit, start, start + node.n_rows, node.target_exponent)[2]
+        totals.impurity = impurity_from(fit, visit, spread)
+    return totals.impurity
 
 
 @inline

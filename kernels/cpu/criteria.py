@@ -151,7 +151,7 @@ def measure_values(fit: Fit, visit: Visit) -> None:
     totals.l2 = fit.rule.l2 * power_of_two(-node.weight_exponent)
     if fit.rule.criterion == NEWTON:
         amount, weight = float(visit.planes[1].total), totals.weight + totals.l2
-        totals.base, totals.impurity = amount * amount / weight, math.nan
+        totals.base = amount * amount / weight
         if len(fit.signs):
             totals.base = largest(_bounded_score(totals, spread(amount), spread(weight)))
 

@@ -28,6 +28,10 @@ from gputree.kernels.struct import Float64s, Int64s, Struct
 
 _LIMB = 2.0**LIMB_BITS
 
+Limbs = tuple[int, int]
+# The least and greatest target, and the heaviest weight if they are fractions, or else 0.5.
+Bounds = tuple[float, float, float]
+
 
 class Source(Struct):
     """Targets and weights by row, each empty where there are none."""
@@ -79,7 +83,7 @@ def class_end(entries: Entries, start: int, stop: int) -> int:
 
 
 @helper
-def _extremes(values: Float64s) -> tuple[float, float]:
+def extremes(values: Float64s) -> tuple[float, float]:
     lows, highs, n_whole = spread(values[0]), spread(values[0]), len(values) & -LANES
     for i in range(0, n_whole, LANES):
         lanes = load(values, i)
@@ -108,42 +112,53 @@ def _weight_word(weight: float, scale: float, least: int) -> int:
 
 
 @inline
-def _weight_exponent(fit: Fit, node: Any, weights: Float64s) -> int:
-    """The finest scale at which the weights' sum is sure to fit, by the better of two bounds."""
-    by_heaviest = _exponent_above(_extremes(weights)[1]) + fit.rule.row_bits
-    by_sum = _exponent_above(fit.roots[node.tree].weight)
-    if node.depth:
-        total, scale = 0, power_of_two(-node.weight_exponent)
-        for i in range(len(weights)):
-            total += _weight_word(weights[i], scale, LEAST_FRACTION)
+def sum_weight_words(node: Any, weights: Float64s) -> int:
+    """Of fractions, at the scale that a node has inherited."""
+    total, scale = 0, power_of_two(-node.weight_exponent)
+    for i in range(len(weights) if node.depth else 0):
+        total += _weight_word(weights[i], scale, LEAST_FRACTION)
+    return total
+
+
+@inline
+def choose_scales(
+    fit: Fit, node: Any, low: float, high: float, heaviest: float, total: int
+) -> bool:
+    """Give the node scales of its own where its parent's have grown coarse, and say if it did.
+
+    It takes the extremes of its targets and, for fractions, its weights and `sum_weight_words`.
+    """
+    is_root, is_new = node.depth == 0, False
+    if not fit.rule.n_classes:
+        centre, exponent = _target_scale(low, high)
+        if is_root or exponent <= node.target_exponent - SHRINK_BITS:
+            node.centre, node.target_exponent, is_new = centre, exponent, True
+    if fit.rule.has_fractions:  # the finest at which their sum is sure to fit, by two bounds
         by_sum = node.weight_exponent + bit_length(total)
-    return min(by_heaviest, by_sum + 1) - SUM_BITS
+        by_sum = _exponent_above(fit.roots[node.tree].weight) if is_root else by_sum
+        exponent = min(_exponent_above(heaviest) + fit.rule.row_bits, by_sum + 1) - SUM_BITS
+        if is_root or exponent <= node.weight_exponent - SHRINK_BITS:
+            node.weight_exponent, is_new = exponent, True
+    return is_new
 
 
 @helper
 def rescale(fit: Fit, node: Any) -> tuple[bool, bool]:
-    """Give the node scales of its own where its parent's have grown coarse.
-
-    Returns whether it did, and whether the node is pure.
-    """
+    """`choose_scales` by the node's entries. Also returns whether it is pure."""
     if fit.rule.criterion == NEWTON:
         return False, False
-    entries, is_root = fit.entries, node.depth == 0
+    entries, low, high, heaviest, total = fit.entries, 0.0, 0.0, 0.0, 0
     start = first_entry(entries, node)
-    stop, is_new = start + node.n_rows, False
+    stop = start + node.n_rows
     if fit.rule.n_classes:
         is_pure = entries.labels[entries.rows[start]] == entries.labels[entries.rows[stop - 1]]
     else:
-        low, high = _extremes(entries.targets[start:stop])
-        centre, exponent = _target_scale(low, high)
+        low, high = extremes(entries.targets[start:stop])
         is_pure = low == high
-        if is_root or exponent <= node.target_exponent - SHRINK_BITS:
-            node.centre, node.target_exponent, is_new = centre, exponent, True
     if fit.rule.has_fractions:
-        exponent = _weight_exponent(fit, node, entries.weights[start:stop])
-        if is_root or exponent <= node.weight_exponent - SHRINK_BITS:
-            node.weight_exponent, is_new = exponent, True
-    return is_new, is_pure
+        weights = entries.weights[start:stop]
+        heaviest, total = extremes(weights)[1], sum_weight_words(node, weights)
+    return choose_scales(fit, node, low, high, heaviest, total), is_pure
 
 
 @inline
@@ -195,8 +210,8 @@ def _limbs_value(total: tuple[int, int]) -> float:
 
 
 @helper
-def sum_squared_slopes(fit: Fit, node: Any, tile: Int64s) -> float:
-    """The sum of the squares of the node's AMOUNT words."""
+def slope_limbs(fit: Fit, node: Any, tile: Int64s) -> Limbs:
+    """For `squared_slopes`."""
     scale, total = power_of_two(-fit.rule.slope_bits), (0, 0)
     for start in range(0, node.n_rows, TILE_ENTRIES):
         stop = min(start + TILE_ENTRIES, node.n_rows)
@@ -204,23 +219,33 @@ def sum_squared_slopes(fit: Fit, node: Any, tile: Int64s) -> float:
         for i in range(stop - start):
             share = tile[i] * scale
             total = _add_limbs(total, share * share, 1)
-    return _limbs_value(total) * power_of_two(2 * fit.rule.slope_bits)
+    return total
 
 
-@helper
-def moments(fit: Fit, start: int, stop: int, unit_exponent: int) -> tuple[float, float, float]:
-    """The weight, mean and variance of some entries, at a scale of their own.
+@inline
+def squared_slopes(rule: Rule, total: Limbs) -> float:
+    """The sum of the squares of a node's AMOUNT words."""
+    return _limbs_value(total) * power_of_two(2 * rule.slope_bits)
 
-    The variance is in squares of 2**unit_exponent.
-    """
+
+@inline
+def bounds_of(fit: Fit, start: int, stop: int) -> Bounds:
+    """Of some entries."""
     targets, weights = fit.entries.targets, fit.entries.weights
-    if len(targets) == 0 and len(weights) == 0:
-        return float(stop - start), 0.0, 0.0
-    low, high = _extremes(targets[start:stop]) if len(targets) else (0.0, 0.0)
-    centre, exponent = _target_scale(low, high)
-    has_fractions = fit.rule.has_fractions
-    weight_exponent = _exponent_above(_extremes(weights[start:stop])[1]) if has_fractions else 0
-    scale, weight_scale = power_of_two(-exponent), power_of_two(-weight_exponent)
+    low, high = extremes(targets[start:stop]) if len(targets) else (0.0, 0.0)
+    return low, high, extremes(weights[start:stop])[1] if fit.rule.has_fractions else 0.5
+
+
+@inline
+def moment_limbs(fit: Fit, start: int, stop: int, bounds: Bounds) -> tuple[Limbs, Limbs, Limbs]:
+    """For `moments_from`: the sums of some entries, at the scale of all that lie within bounds."""
+    targets, weights, has_fractions = (
+        fit.entries.targets,
+        fit.entries.weights,
+        fit.rule.has_fractions,
+    )
+    centre, exponent = _target_scale(bounds[0], bounds[1])
+    scale, weight_scale = power_of_two(-exponent), power_of_two(-_exponent_above(bounds[2]))
     zeroth = first = second = (0, 0)
     for i in range(start, stop):
         given = weights[i] if len(weights) else 1.0
@@ -229,9 +254,27 @@ def moments(fit: Fit, start: int, stop: int, unit_exponent: int) -> tuple[float,
         zeroth = _add_limbs(zeroth, share, copies)
         first = _add_limbs(first, share * distance, copies)
         second = _add_limbs(second, share * distance * distance, copies)
-    weight = _limbs_value(zeroth)
-    shift = _limbs_value(first) / weight
-    variance = max(_limbs_value(second) / weight - shift * shift, 0.0)
-    mean = min(max(centre + shift / scale, low), high)
+    return zeroth, first, second
+
+
+@inline
+def moments_from(
+    sums: tuple[Limbs, Limbs, Limbs], bounds: Bounds, unit_exponent: int
+) -> tuple[float, float, float]:
+    """The weight, the mean, and the variance in squares of 2**unit_exponent."""
+    low, high, heaviest = bounds
+    (centre, exponent), weight = _target_scale(low, high), _limbs_value(sums[0])
+    shift = _limbs_value(sums[1]) / weight
+    variance = max(_limbs_value(sums[2]) / weight - shift * shift, 0.0)
+    mean = min(max(centre + shift / power_of_two(-exponent), low), high)
     unit = power_of_two(exponent - unit_exponent)
-    return weight / weight_scale, mean, variance * unit * unit
+    return weight / power_of_two(-_exponent_above(heaviest)), mean, variance * unit * unit
+
+
+@helper
+def moments(fit: Fit, start: int, stop: int, unit_exponent: int) -> tuple[float, float, float]:
+    """`moments_from` some entries, at a scale of their own."""
+    if len(fit.entries.targets) == 0 and len(fit.entries.weights) == 0:
+        return float(stop - start), 0.0, 0.0
+    bounds = bounds_of(fit, start, stop)
+    return moments_from(moment_limbs(fit, start, stop, bounds), bounds, unit_exponent)

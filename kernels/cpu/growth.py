@@ -17,7 +17,7 @@ from gputree.kernels.cpu.partition import make_children
 from gputree.kernels.cpu.queue import pop, push
 from gputree.kernels.cpu.refine import settle_split
 from gputree.kernels.cpu.split import may_split, open_node, total_node
-from gputree.kernels.cpu.workspace import END_NODE, N_FREE, NEXT_NODE, Scratch
+from gputree.kernels.cpu.workspace import END_NODE, N_FREE, NEXT_NODE, Scratch, Visit
 from gputree.kernels.layout import LEAF, N_LEVELS, N_NODES, N_SLOTS, NO_SLOT, UNSEARCHED, Fit, Table
 
 SERVE = -1  # in place of a node
@@ -54,6 +54,16 @@ def _take_pair(table: Table, scratch: Scratch) -> int:
     return holdings[NEXT_NODE] - 2
 
 
+@inline
+def keep_levels(table: Table, visit: Visit) -> None:
+    """Copy any categories of the visited node's split to the table."""
+    node = visit.node[0]
+    if node.n_levels:
+        node.threshold = first = fetch_add(table.counts, N_LEVELS, node.n_levels)
+        for i in range(node.n_levels):
+            table.levels[first + i] = visit.levels[i]
+
+
 @helper
 def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> None:
     """Give a node its split and two children, or make it a leaf."""
@@ -80,10 +90,7 @@ def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> N
     else:
         node.first_child = _take_pair(table, scratch)
         make_children(fit, visit, table.nodes[node.first_child :])
-    if node.n_levels:
-        node.threshold = first = fetch_add(table.counts, N_LEVELS, node.n_levels)
-        for i in range(node.n_levels):
-            table.levels[first + i] = visit.levels[i]
+    keep_levels(table, visit)
     table.nodes[index] = node
 
 

@@ -21,7 +21,7 @@ _COUNT_BITS = 16  # below the weight, where the two share a word
 
 
 @inline
-def _set_plane(plane: Any, start: int, stop: int, word: int, slot: int, n_built: int) -> None:
+def set_plane(plane: Any, start: int, stop: int, word: int, slot: int, n_built: int) -> None:
     plane.start, plane.stop, plane.word, plane.slot = start, stop, word, slot
     plane.n_built = n_built
     plane.below = plane.above = plane.missing = 0
@@ -37,14 +37,14 @@ def lay_planes(fit: Fit, visit: Visit) -> None:
         stop = class_end(entries, first + start, first + n_rows) - first
         label = entries.labels[entries.rows[first + start]] if fit.rule.n_classes else 0
         n_built = 1 if fit.rule.n_classes else 2 + fit.rule.counts_rows
-        _set_plane(planes[count], start, stop, WEIGHT, label, n_built)
+        set_plane(planes[count], start, stop, WEIGHT, label, n_built)
         count, start = count + 1, stop
     totals.n_weight_planes = count
     if fit.rule.n_classes == 0:
-        _set_plane(planes[count], 0, n_rows, AMOUNT, 1, 0)
+        set_plane(planes[count], 0, n_rows, AMOUNT, 1, 0)
         count += 1
     if fit.rule.counts_rows:
-        _set_plane(planes[count], 0, n_rows, COUNT, fit.rule.n_classes or 2, fit.rule.n_classes > 0)
+        set_plane(planes[count], 0, n_rows, COUNT, fit.rule.n_classes or 2, fit.rule.n_classes > 0)
         count += 1
     totals.n_planes = count
 

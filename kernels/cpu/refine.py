@@ -67,7 +67,7 @@ def mark_entries(fit: Fit, visit: Visit, scratch: Scratch, start: int, stop: int
 
 
 @inline
-def _list_window(marks: Bytes, places: Any) -> int:
+def list_window(marks: Bytes, places: Any) -> int:
     count, n_whole = 0, len(marks) & -8
     for first in range(0, n_whole, 8):
         word = peek(address(marks, first), np.int64)
@@ -111,7 +111,7 @@ def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[flo
     cut, edges = visit.cut[0], fit.bins.edges[fit.bins.binnings[visit.cut[0].column].offset :]
     source, places, keys = fit.bins.columns[cut.column], scratch.codes, scratch.keys
     rows = fit.entries.rows[first_entry(fit.entries, visit.node[0]) :]
-    n_listed = _list_window(marks, places)
+    n_listed = list_window(marks, places)
     for i in range(n_listed):  # a loop this tight keeps many cache misses in flight
         prefetch(source.address + rows[places[i]] * source.stride)
     for i in range(n_listed):
@@ -191,19 +191,33 @@ def rescaled_gain(fit: Fit, node: Any, gain: float, target_exponent: int) -> flo
     return gain * unit * unit
 
 
+@inline
+def write_split(fit: Fit, visit: Visit, threshold: float, margin: float) -> bool:
+    """Write the cut into the node, unless it gains too little."""
+    node, cut = visit.node[0], visit.cut[0]
+    if rescaled_gain(fit, node, cut.gain, 0) * GAIN_SLACK < fit.rule.min_gain:
+        return False
+    node.column, node.threshold, node.margin = cut.column, threshold, margin
+    node.gain = rescaled_gain(fit, node, cut.gain, fit.rule.target_exponent)
+    node.missing_left, node.n_levels = cut.missing_left, cut.n_levels
+    return True
+
+
+@inline
+def place_missing(node: Any, marks: Bytes) -> None:
+    """Send a split node's missing values their way, and count its left side."""
+    n_right, n_missing = count_marks(marks)
+    missing_mark = LEFT if node.missing_left else RIGHT
+    for i in range(len(marks) if n_missing else 0):
+        marks[i] = missing_mark if marks[i] == MISSING else marks[i]
+    node.saw_missing, node.n_left = n_missing > 0, len(marks) - n_right - n_missing * missing_mark
+
+
 @helper
 def settle_split(fit: Fit, visit: Visit, scratch: Scratch) -> None:
     """Finish the marks and write the split into the node, unless it gains too little."""
-    node, cut, rule = visit.node[0], visit.cut[0], fit.rule
+    node = visit.node[0]
     marks = fit.entries.marks[node.start : node.start + node.n_rows]
     threshold, margin = find_threshold(fit, visit, scratch, marks)
-    if rescaled_gain(fit, node, cut.gain, 0) * GAIN_SLACK < rule.min_gain:
-        return
-    n_right, n_missing = count_marks(marks)
-    missing_mark = LEFT if cut.missing_left else RIGHT
-    for i in range(len(marks) if n_missing else 0):
-        marks[i] = missing_mark if marks[i] == MISSING else marks[i]
-    node.column, node.threshold, node.margin = cut.column, threshold, margin
-    node.gain = rescaled_gain(fit, node, cut.gain, rule.target_exponent)
-    node.missing_left, node.saw_missing = cut.missing_left, n_missing > 0
-    node.n_left, node.n_levels = len(marks) - n_right - n_missing * missing_mark, cut.n_levels
+    if write_split(fit, visit, threshold, margin):
+        place_missing(node, marks)

@@ -84,7 +84,7 @@ def _plane_total(fit: Fit, node: Any, plane: Any, histogram: Int64s, tile: Int64
 def total_node(fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s) -> None:
     """Fill in an open node's totals, from its histogram if that is not empty."""
     node, totals, rule = visit.node[0], visit.totals[0], fit.rule
-    totals.weight, totals.n_rows = 0, node.n_rows
+    totals.weight, totals.n_rows, totals.impurity = 0, node.n_rows, math.nan
     for p in range(totals.n_planes):
         visit.planes[p].total = _plane_total(fit, node, visit.planes[p], histogram, scratch.tile)
         totals.weight += visit.planes[p].total if p < totals.n_weight_planes else 0
@@ -99,7 +99,7 @@ def total_node(fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s) -> N
 
 
 @inline
-def _survey_bins(
+def survey_bins(
     fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, binning: Any
 ) -> tuple[bool, bool]:
     """Whether any bin is occupied, and whether so few are that raw values must be searched."""
@@ -138,7 +138,7 @@ def arrange_groups(
     """The groups to scan, which are none if no cut can part them, and whether they are raw."""
     binning, is_raw = fit.bins.binnings[column], False
     if groups.stride and not binning.is_categorical:
-        is_occupied, is_raw = _survey_bins(fit, visit, scratch, groups, binning)
+        is_occupied, is_raw = survey_bins(fit, visit, scratch, groups, binning)
         if not is_occupied:
             return by_rank(visit.planes, scratch, 0), False
     if is_raw or not groups.stride:

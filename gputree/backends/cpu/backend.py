@@ -11,7 +11,8 @@ from gputree.backends.cpu.bundles import bundle_columns
 from gputree.backends.cpu.memory import subtracts
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.cpu.stand import PIECE_VALUES, CpuStand
-from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Scorer
+from gputree.backends.entries import double_entries
+from gputree.backends.protocol import Allocate, Edges, Findings, Grow, Marking, Planting, Scorer
 from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.columns import Block
@@ -19,11 +20,11 @@ from gputree.data.features import Features
 from gputree.data.problem import Problem
 from gputree.data.weights import weight_totals
 from gputree.kernels.cpu.bags import draw_bag
-from gputree.kernels.cpu.binning import AHEAD, TILE_ROWS, Tile, bin_rows
+from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.cpu.method import Desk
 from gputree.kernels.cpu.sums import Summing, sum_nodes
-from gputree.kernels.layout import ROOT, SQUARED_ERROR, Bins, Entries, Fit, Rule, Survey
+from gputree.kernels.layout import ROOT, Bins, Entries, Fit, Rule, Survey
 from gputree.model.tree import Tree
 
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
@@ -34,8 +35,8 @@ class CpuBackend:
 
     name = "cpu"
 
-    def __init__(self, problem: Problem, threads: Threads) -> None:
-        self._threads = threads
+    def __init__(self, problem: Problem, threads: Threads, empty: Allocate = np.empty) -> None:
+        self._threads, self._empty = threads, empty
         self._blocks = [Block(to_host(values), mask) for values, mask in problem.features.blocks]
         self._columns = column_table(self._blocks)
         self._codes = self._by_column = np.empty(0, np.uint8)
@@ -54,7 +55,7 @@ class CpuBackend:
     def bin(self, edges: Edges, columns: NDArray[np.int32]) -> Findings:
         n_rows, n_columns = self._problem.features.n_rows, len(self._columns)
         if len(self._codes) != n_rows * n_columns * edges.code_size:
-            new = np.zeros if self._blocks[0].is_sparse else np.empty
+            new = np.zeros if self._blocks[0].is_sparse else self._empty
             self._codes = new(n_rows * n_columns * edges.code_size, np.uint8)
             self._by_column = new(n_columns * edges.column_size, np.uint8)
         self._bins = Bins(
@@ -109,15 +110,8 @@ class CpuBackend:
             delattr(self, name)
 
     def _new_entries(self, rule: Rule, labels: NDArray[np.int32], has_weights: bool) -> Entries:
-        n_entries = self._problem.weights.n_active
-        return Entries(
-            rows=np.empty(2 * n_entries + AHEAD, np.int32),
-            targets=np.empty(2 * n_entries if rule.criterion == SQUARED_ERROR else 0),
-            weights=np.empty(2 * n_entries if has_weights and not self._scorer else 0),
-            labels=labels,
-            marks=np.empty(n_entries, np.uint8),
-            slopes=self._scorer.slopes if self._scorer else np.empty(0, np.int64),
-        )
+        slopes = self._scorer.slopes if self._scorer else None
+        return double_entries(self._problem.weights.n_active, rule, labels, has_weights, slopes)
 
     def _all_entries(self, rule: Rule) -> Entries:
         values = to_host(self._problem.target.values)
@@ -144,7 +138,7 @@ class CpuBackend:
             )
         entries, n_rows, weight = stand.fit.entries, len(source.marks), self._problem.weights.total
         if len(bags.bounds):
-            n_rows = draw_bag(source, bags, tree, entries)
+            n_rows = draw_bag(source, bags, tree, entries, 0)
         elif entries is not source:
             for name in "rows", "targets", "weights":
                 getattr(entries, name)[:n_rows] = getattr(source, name)[:n_rows]

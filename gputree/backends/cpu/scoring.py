@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.cpu.predict import add_ballots
-from gputree.backends.protocol import Marking
+from gputree.backends.protocol import Allocate, Marking
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.features import Features
@@ -15,6 +15,11 @@ from gputree.kernels.cpu.losses import SHEET_ROWS, Sheet, grade_rows
 from gputree.kernels.layout import NO_BAGS, Ballots, Grading, Poll, Router, Scores
 
 _MOST_TASK_SCORES = 1 << 24  # short enough for Ctrl-C
+
+
+def merged_grades(parts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """What `Scorer.grade` gives, from a row of the same for each part of the rows."""
+    return np.append(parts[:, 0].sum(), parts[:, 1:].max(axis=0))
 
 
 class CpuScorer:
@@ -27,11 +32,13 @@ class CpuScorer:
         baseline: NDArray[np.float64],
         n_words: int,
         threads: Threads,
+        empty: Allocate = np.empty,
     ) -> None:
         self._features, self._threads, self._has_weights = features, threads, n_words == 2
         given: dict[str, Any] = {name: to_host(value) for name, value in marking._asdict().items()}
-        self.scores = Scores(sums=baseline.repeat(features.n_rows), **given)
-        self.slopes = np.empty(n_words * len(self.scores.sums), np.int64)
+        self.scores = Scores(sums=empty(len(baseline) * features.n_rows, np.float64), **given)
+        self.scores.sums.reshape(len(baseline), -1)[:] = baseline[:, None]
+        self.slopes = empty(n_words * len(self.scores.sums), np.int64)
         self._found = np.empty((threads.count, 16), np.int64)  # a thread's own cache lines
         by_row = "losses", "gradients", "hessians", "highest", "totals"
         self._sheets = [
@@ -51,8 +58,7 @@ class CpuScorer:
         self.share_rows(
             self._threads, lambda t, span: grade_rows(self.scores, grading, self._sheets[t], *span)
         )
-        found[0, 0], found[1:, 0] = found[:, 0].sum(), np.iinfo(np.int64).min
-        return found[:, :4].max(axis=0)
+        return merged_grades(found[:, :4])
 
     def add_trees(self, router: Router, ballots: Ballots) -> None:
         poll = Poll(NO_BAGS, self.scores.sums, 1, self._features.n_rows, np.empty(0, np.int32))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputree.backends.cpu.memory import new_scratch, new_store, new_table, new_visit, unbacked
 from gputree.backends.cpu.scoring import CpuScorer
-from gputree.backends.listing import read_shapes
+from gputree.backends.listing import grove_of, read_shapes
 from gputree.backends.protocol import Advance, Grove, Planting, Records
 from gputree.backends.threads import Threads, spans
 from gputree.data.columns import Block
@@ -81,10 +81,12 @@ class CpuStand:
     def start(self, planting: Planting, tree: int) -> "CpuStand":
         """Begin a tree, once `fit` holds its entries and its root."""
         self.trees = range(tree, tree + 1)
-        self._table.nodes[:1], self._table.counts[:] = (
-            planting.root_nodes(self.fit.roots),
-            (1, 0, 0),
-        )
+        return self.start_from(planting.root_nodes(self.fit.roots))
+
+    def start_from(self, nodes: Records) -> "CpuStand":
+        """Begin subtrees, whose entries `fit` holds."""
+        self._table.nodes[: len(nodes)], self._table.counts[:] = nodes, (len(nodes), 0, 0)
+        self._is_branches = len(nodes) > 1
         for member in self._members:
             member.scratch.holdings[:] = 0
         return self
@@ -96,7 +98,7 @@ class CpuStand:
             self._n_reported = total
 
         self._grow_together(report)
-        is_unfinished = self._dealt_rows > 0
+        is_unfinished = self._dealt_rows > 0 or self._is_branches
         while self._widen_levels() or is_unfinished:
             if self.fit.rule.max_leaves:
                 self._grow_together(report)
@@ -112,15 +114,17 @@ class CpuStand:
         return self._table
 
     def read(self) -> Grove:
-        fields, n_splits, leaves = read_shapes(self._table, 1)
-        census = read_tallies(
+        shapes = read_shapes(self._table, 1)
+        return grove_of(shapes, self.tally(shapes.leaves))
+
+    def tally(self, leaves: Ints) -> Census:
+        """Of some nodes of the table."""
+        return read_tallies(
             self.fit,
             self._table,
             leaves,
             lambda task: self._deal(len(leaves), lambda _, s: task(*s)),
         )
-        fields |= {f"tally_{name}": getattr(census, name) for name in Census._fields[1:]}
-        return Grove(fields | {"leaf_rows": census.rows}, n_splits, np.array([len(census.labels)]))
 
     def find_quantiles(self, leaves: Records) -> None:
         assert self._scorer is not None

@@ -50,6 +50,12 @@ def run(problem: Problem, card: int | None, job: Callable[[Backend], Result]) ->
             pool.free_all_blocks()
 
 
+def opened(problem: Problem) -> Backend:
+    """See `switch.open_cuda`."""
+    with _working_device(None):
+        return CudaBackend(problem)
+
+
 def report() -> list[CardReport]:
     """See `switch.cuda_report`."""
     try:

@@ -1,0 +1,19 @@
+"""Arrays in the narrowest type that changes no value, for sending."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """Of integers, or of float64."""
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            single = values.astype(np.float32)
+        return single if np.array_equal(single, values, equal_nan=True) else values
+    low, high = int(values.min(initial=0)), int(values.max(initial=0))
+    kinds = np.uint8, np.uint16, np.int32, np.int64
+    return values.astype(
+        next(k for k in kinds if np.iinfo(k).min <= low and high <= np.iinfo(k).max)
+    )
