@@ -114,3 +114,14 @@ def test_what_cannot_be_audited_is_refused():
         model.audit(rows).cuts("city")
     with pytest.raises(ValueError, match="Rules have no splits"):
         zoo.fitted("rules").audit(rows)
+
+
+def test_results_do_not_follow_later_changes_to_the_rows():
+    X, y = np.arange(6.0)[:, None], [0, 0, 0, 1, 1, 1]
+    model = gputree.fit(X, y)
+    audit, shap = model.audit(X, y), model.shap_values(X)
+
+    X[:] = 0
+
+    assert_array_equal(audit.cuts(0).thresholds, np.arange(5) + 0.5)
+    assert_array_equal(shap.data[:, 0], range(6))

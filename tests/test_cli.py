@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import os
 import re
 import subprocess
 import sys
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +18,7 @@ from numpy.testing import assert_array_equal
 import gputree
 from gputree.estimators.front import ESTIMATORS
 from tests import zoo
-from tests.support import shared_file
+from tests.support import require, shared_file
 
 
 @pytest.fixture
@@ -247,3 +250,40 @@ def test_help_loads_no_numerical_library():
     assert "--target" in done.stdout
     assert "click" in done.stderr
     assert "numpy" not in done.stderr
+
+
+def test_identifiers_are_copied_as_they_were_written(run):
+    ids = {"code": [Decimal("1234567890123456789"), Decimal(12)], "day": [date(2020, 1, 2), None]}
+    pd.DataFrame({"x": [1, 2], "n": [2**60 + 1, 5], **ids}).to_parquet("f.parquet")
+    Path("f.csv").write_text("x,code\n1, a \n2,1.50\n")
+    gputree.fit({"x": [1, 2]}, [7, 8]).save("new")
+
+    run("predict new f.csv --id code -o out.tsv")
+
+    assert Path("out.tsv").read_text() == "code\tprediction\n a \t7\n1.50\t8\n"
+    assert run("predict new f.parquet --id code --id day --id n")[0].splitlines()[1:] == [
+        f"1234567890123456789,2020-01-02,{2**60 + 1},7",
+        "12,,5,8",
+    ]
+
+
+def test_odd_paths_are_named_as_they_are(run):
+    assert "directory: 'my text=1.csv'" in run("fit", "my text=1.csv", status=1)[1]
+    assert "No such file" in run("show ~nobody_at_all", status=1)[1]
+    assert "is not a file in a folder" in run("fit rows.csv -o folder/", status=1)[1]
+
+
+@pytest.mark.parametrize("is_unbuffered", ["", "1"])
+def test_a_full_standard_output_is_an_error(run, is_unbuffered):
+    command, options = (
+        [sys.executable, "-m", "gputree", "show", "model"],
+        {"PYTHONUNBUFFERED": is_unbuffered},
+    )
+    require(Path("/dev/full").exists(), "there is no /dev/full")
+
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            command, stdout=full, stderr=subprocess.PIPE, env=os.environ | options, check=False
+        )
+
+    assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)

@@ -116,3 +116,19 @@ def test_out_of_bag_importance_needs_bags():
 
     with pytest.raises(ValueError, match="Every tree saw every row"):
         model.oob_importances([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("kind", ["forest", "bagged c45", "forest of numbers"])
+def test_out_of_bag_importance_notices_other_targets(kind):
+    model, rows = zoo.fitted(kind), zoo.table()
+
+    with pytest.raises(ValueError, match="not the rows that the model was fitted on"):
+        model.oob_importances(rows, rows[model._schema.target][::-1])
+
+
+def test_the_baseline_of_costs_is_the_cheapest_class_and_weightless_rows_do_not_count():
+    costly = gputree.fit([[0]] * 4, [0, 0, 0, 1], costs={1: {0: 10}})
+    amounts = gputree.fit([[0]], [0.5]).evaluate([[0], [0]], [1.5, 1e300], [1, 0])
+
+    assert costly.evaluate([[0]] * 4, [0, 0, 0, 1]).baseline["cost"] == 0.75
+    assert amounts["rmse"] == 1

@@ -105,3 +105,13 @@ def test_empty_text_cannot_be_both_a_category_and_missing():
 def test_nanoseconds_are_refused_by_name():
     with pytest.raises(ValueError, match="'t' holds times finer than a microsecond, which ONNX"):
         gputree.fit({"t": pd.to_datetime([1, 2], unit="ns")}, [0, 1]).to_onnx()
+
+
+def test_many_rules_make_no_deep_chain_and_a_deeper_one_is_refused(monkeypatch):
+    monkeypatch.setattr("gputree.export.onnx.trees._RULES_IN_A_TREE", 3)
+    monkeypatch.setattr("gputree.export.onnx.steps._MOST_DEPTH", 60)
+    model = zoo.fitted("rules")
+
+    assert_agrees(model, zoo.hard_rows(model, zoo.table()))
+    with pytest.raises(ValueError, match="a chain of over 60 tests"):
+        gputree.fit(np.arange(99.0)[:, None], np.arange(99) % 2).to_onnx()

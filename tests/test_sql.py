@@ -131,3 +131,13 @@ def test_an_absent_column_is_an_error_in_sqlite():
 def test_what_a_database_cannot_express_is_refused_by_name(columns, options, message):
     with pytest.raises(ValueError, match=message):
         gputree.fit(pd.DataFrame(columns), [0, 1]).to_sql(**options)
+
+
+def test_sqlite_reads_each_spelling_of_an_offset():
+    times = pd.to_datetime(["2020-01-02 00:00", "2020-01-02 01:00", "2020-01-02 02:00"], utc=True)
+    model = gputree.fit({"t": times}, [0.5, 1.5, 2.5])
+    texts = [f"2020-01-02T01:00:00{rest}" for rest in ("+01", ".25+0100", "+01:00", "Z", "-01")]
+
+    (found,) = databases.in_sqlite(pd.DataFrame({"t": texts}), [model.to_sql()])
+
+    assert_array_equal(found, [0.5, 0.5, 0.5, 1.5, 2.5])

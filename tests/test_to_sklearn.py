@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
 from sklearn.tree import export_text
 
 import gputree
@@ -69,3 +69,11 @@ def test_neighbouring_float32_values_are_not_refused():
     X = np.append(values, np.nextafter(values, np.float32(np.inf)))[:, None]
 
     assert_array_equal(gputree.fit(X, np.arange(8) / 2).to_sklearn().predict(X), np.arange(8) / 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_decimals_that_lie_on_a_midpoint_keep_their_side(dtype):
+    X, y = load_iris(return_X_y=True)
+    forest = gputree.fit(X := X.astype(dtype), y, model="forest", task="regression", random_state=0)
+
+    assert_allclose(forest.to_sklearn().predict(X), forest.predict(X), atol=1e-12)

@@ -168,3 +168,34 @@ def test_an_unfitted_model_and_wrong_names_are_refused(method):
 def test_what_takes_one_tree_refuses_several_trials():
     with pytest.raises(ValueError, match="to_rules takes one tree"):
         zoo.fitted("trials").to_rules()
+
+
+def test_shares_that_are_not_of_rows_and_costly_verdicts_say_so():
+    X, y = {"x": [1, 1, 1, 1]}, [0, 0, 0, 1]
+
+    assert "all: 1 (80.0% by weight, 4 rows)" in str(gputree.fit(X, y, priors=[0.2, 0.8]))
+    lines = str(gputree.fit(X, y, costs={1: {0: 5}})).splitlines()
+    assert lines[1] == "all: 1 (25.0% of 4 rows)"
+    assert "cost least" in lines[2]
+    assert str(gputree.fit(X, y).to_rules()).startswith("always 0 (")
+
+
+def test_a_threshold_of_c45_is_rounded_up_within_its_gap(tmp_path):
+    x = [0.1, 0.2, 0.28245182528524887, 0.2999, 0.5, 0.6]
+    gputree.fit({"x": x}, [0, 0, 0, 1, 1, 1], model="c45").save(tmp_path / "model")
+
+    assert "x <= 0.29:" in str(gputree.load(tmp_path / "model"))
+
+
+def test_numbers_far_from_zero_keep_the_digits_that_differ():
+    X, y = {"x": [0, 1, 2]}, [0, 49999.02, 50000.76]
+    boosted = gputree.fit(X, [2e4, 2e4 + 0.5, 2e4 + 4], model="boosting", min_samples_leaf=1)
+
+    assert re.findall(r": (\S+) \(1 row", str(gputree.fit(X, y))) == ["0", "49999", "50000.8"]
+    assert "where the average row has 20001.5)" in str(boosted.explain(X))
+
+
+def test_a_category_that_reads_as_part_of_the_sentence_is_quoted():
+    model = gputree.fit({"s": ["not yet", "yes", "yes"]}, [0, 1, 1])
+
+    assert "s is not 'not yet': 1" in str(model)

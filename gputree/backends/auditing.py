@@ -80,8 +80,10 @@ class Auditor:
         lower = np.flatnonzero(values[:-1] < values[1:])
         rule = replace(self._fit.rule, min_samples_split=2, min_samples_leaf=1)
         fit, curve = replace(self._fit, rule=rule), Curve(self._nodes, column, values, gains)
-        audit_cuts(fit, new_desk(fit, np.zeros(1, np.uint8)), curve)
-        return values[lower], self._in_own_unit(gains[lower])
+        audit_cuts(
+            fit, new_desk(fit, np.zeros(1, np.uint8)), curve
+        )  # which turns values into thresholds
+        return curve.values[lower], self._in_own_unit(gains[lower])
 
     def _values(self, column: int) -> Floats:
         return read_on_host(self._stepper.bins.columns[[column]], self._rows)[0]

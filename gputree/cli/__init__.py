@@ -1,5 +1,6 @@
 """The `gputree` command."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,13 +11,16 @@ import click
 from gputree.cli.commands import gputree
 from gputree.cli.messages import tell
 
-_MISTAKES = ValueError, TypeError, OSError, ImportError, MemoryError
+_MISTAKES = ValueError, TypeError, OSError, ImportError, MemoryError, OverflowError
 _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """A user's mistake is one line on standard error, and a status other than 0."""
     told = set[str]()
+    if not (sys.stdout and sys.stderr):  # one was closed before the command began
+        nowhere = open(os.devnull, "w")  # noqa: SIM115 (it lasts as long as the process)
+        sys.stdout, sys.stderr = sys.stdout or nowhere, sys.stderr or nowhere
 
     def show_warning(message: object, *_: object, **__: object) -> None:
         if str(message) not in told:
@@ -44,4 +48,8 @@ def _run(arguments: Sequence[str] | None) -> int:
         if isinstance(error, OSError) and error.filename and error.strerror:
             cause = f"{error.strerror}: {error.filename!r}."
         tell(f"error: {cause}")
+        try:
+            sys.stdout.flush()
+        except OSError:  # which Python would report again as it ends
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from gputree.cli.messages import tell
-from gputree.data.columns import Coded, Times, is_absent
+from gputree.data.columns import Coded
 from gputree.data.examples import Examples, read_examples
 from gputree.data.files.options import File
-from gputree.data.schema import TEXT, Meaning, Name, Schema
+from gputree.data.schema import Name, Schema
 from gputree.data.sources import open_table
 from gputree.data.tables import Loaded, Table
 from gputree.estimators.front import ESTIMATORS
@@ -102,8 +102,10 @@ def fit_parameters(options: Options) -> Options:
         name, sign, text = setting.partition("=")
         if not sign:
             raise ValueError(f"--set takes NAME=VALUE, not {setting!r}.")
-        found[name.strip().replace("-", "_")] = _value_of(text)
-    kinds = ESTIMATORS.get(found["model"], {}).values()
+        if (name := name.strip().replace("-", "_")) in ("model", "task"):
+            raise ValueError(f"Give --{name}, not --set {name}.")
+        found[name] = _value_of(text)
+    kinds = ESTIMATORS[found["model"]].values()
     known = {"model", "task"}.union(*(kind().get_params() for kind in kinds))
     for name in sorted(found.keys() - known):
         hint = "".join(
@@ -118,15 +120,3 @@ def _value_of(text: str) -> Any:
         with suppress(ValueError, SyntaxError, RecursionError):
             return read(text)
     return text
-
-
-def cells_of(table: Table, place: int) -> list[Any]:
-    """One column as it was written, with None where it is empty."""
-    column = next(table.read([place], {place: Meaning(TEXT)}))
-    if isinstance(column, Coded):
-        return column.spread(column.levels, None, object).tolist()
-    if isinstance(column, Times):
-        cells = [f"{time}{'Z' * column.is_zoned}" for time in column.values]
-    else:
-        cells = column.values[:, 0].tolist()
-    return [None if flag else cell for cell, flag in zip(cells, is_absent(column), strict=True)]

@@ -12,6 +12,10 @@ _FLAGGED = (
     "backend|prune|max_depth"
 )
 _VALUE = r"""True|False|\.\.\.|\[[^]]*]|'[^']*'|"[^"]*"|"""
+# The user's own text is in quotes, and is matched first so that it stays as it is.
+_PARAMETER = re.compile(
+    rf"""(?<![\w=])(?:'[^']*'|"[^"]*")|\b({_FLAGGED})=({_VALUE})(, (?=(?:{_FLAGGED})=.))?"""
+)
 _REWORDINGS = {
     r"gputree\.File\(path, \.\.\.\) with ": "",
     rf"gputree\.File\(path, ((?:\w+=(?:{_VALUE})(?:, )?)+)\)": r"\1",
@@ -33,18 +37,18 @@ def reworded(message: str) -> str:
     """With options in place of the parameters that the library names."""
     for pattern, words in _REWORDINGS.items():
         message = re.sub(pattern, words, message)
-    return re.sub(
-        rf"(?<![\w'\"-])({_FLAGGED})=({_VALUE})(, (?=(?:{_FLAGGED})=.))?", _option, message
-    )
+    return _PARAMETER.sub(_option, message)
 
 
 def _option(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return match[0]
     name, value, end = match[1].replace("_", "-"), match[2], " " * bool(match[3])
     if value in ("", "...", "True", "False"):
         return f"--{'no-' * (value == 'False')}{name}{end}"
     try:
         given = literal_eval(value)
-    except (ValueError, SyntaxError):  # it is part of the user's own text
+    except (ValueError, SyntaxError):  # it is no value after all
         return match[0]
     values = given if isinstance(given, list) else [given]
     return " ".join(f"--{name} {shlex.quote(str(x))}" for x in values) + end

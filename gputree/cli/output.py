@@ -9,7 +9,7 @@ import re
 import stat
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,12 +26,13 @@ def check_output(output: str | None, *inputs: str) -> None:
     """Refuse, before any long work, a path that cannot or must not be written."""
     if output is None:
         return
-    path = Path(os.path.realpath(Path(output).expanduser()))
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+    path = Path(os.path.realpath(Path(os.path.expanduser(output))))
+    is_folder = path.is_dir() or output.endswith(("/", os.sep))
+    if is_folder or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise ValueError(f"--output {output!r} is not a file in a folder that can be written.")
     for given in inputs:
         with suppress(OSError):
-            if path.samefile(Path(given).expanduser()):
+            if path.samefile(Path(os.path.expanduser(given))):
                 raise ValueError(f"--output {output!r} would replace the input. Choose another.")
 
 
@@ -46,8 +47,11 @@ def may_reach_terminal(output: str | None) -> bool:
 def opened(output: str | None) -> Iterator[IO[bytes]]:
     """The file, or else standard output."""
     if output is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        own: Any = sys.stdout.buffer
+        is_raw = isinstance(own, io.RawIOBase)  # which may write only a part, and say nothing
+        with open(own.fileno(), "wb", closefd=False) if is_raw else nullcontext(own) as file:
+            yield file
+            file.flush()
     else:
         with replacing(output) as file:
             yield file
@@ -84,7 +88,8 @@ def write_csv(names: Sequence[str], columns: Sequence[list[Any]], output: str | 
     with opened(output) as file:
         stream = io.TextIOWrapper(file, "utf-8", newline="")
         try:
-            writer = csv.writer(stream, lineterminator="\n", quoting=quoting)
+            delimiter = "\t" if (output or "").lower().endswith(".tsv") else ","
+            writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n", quoting=quoting)
             writer.writerow(safe[0])
             writer.writerows(zip(*safe[1:], strict=True))
         finally:

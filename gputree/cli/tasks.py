@@ -64,7 +64,7 @@ def predict(
     is_extra = table.width - len(set(places)) == schema.n_columns and schema.names is None
     features = model._features(table.without(places) if is_extra else table)
     names = [*(str(p if table.names is None else table.names[p]) for p in places), "prediction"]
-    columns = [*(inputs.cells_of(table, p) for p in places), model._predict(features).tolist()]
+    columns = [*map(table.written, places), model._predict(features).tolist()]
     if proba:
         names += [f"probability_{label}" for label in model.classes_.tolist()]
         columns += model._shares(features).T.tolist()
@@ -124,6 +124,8 @@ def cv(folds: int, as_json: bool, **options: Any) -> None:
 
 
 def show(saved: str, max_depth: int | None, is_whole: bool, rules: bool, as_json: bool) -> None:
+    if rules and max_depth is not None:
+        raise ValueError("--rules shows every leaf, so it takes no --max-depth.")
     model = gputree.load(saved)
     limits: dict[str, Any] = {} if max_depth is None else {"max_depth": max_depth}
     limits = {"max_depth": None, "max_trees": None} | limits if is_whole else limits
@@ -159,10 +161,17 @@ def export(
         {} if max_depth is None else {"max_depth": max_depth},
     )
     if form == "sql":
-        labels = {str(label): label for label in model._fitted().labels}
-        text = model.to_sql(
-            dialect, probability_of=labels.get(probability_of or "", probability_of)
+        labels = {
+            str(x).lower() if isinstance(x, bool) else str(x): x for x in model._fitted().labels
+        }
+        label = probability_of and labels.get(
+            probability_of, labels.get(probability_of.lower(), probability_of)
         )
+        text = model.to_sql(dialect, probability_of=label)
+        if dialect == "postgresql":
+            tell(
+                "run SET jit = off first, or PostgreSQL may compile a large expression for minutes."
+            )
     elif form == "dot":
         text = _one_tree(model, form).to_dot(**depth)
     elif form == "html":

@@ -57,7 +57,7 @@ def _open_file(
     from gputree.data.files.header import Hints
     from gputree.data.files.parquet import Parquet
 
-    path = Path(file.path).expanduser()
+    path = Path(os.path.expanduser(file.path))
     suffix = path.suffix.lower()
     if suffix in _UNREAD_SUFFIXES:
         raise ValueError(

@@ -86,6 +86,10 @@ class Table:
     def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
         raise NotImplementedError
 
+    def written(self, place: int) -> list[Any]:
+        """A file's column as text, or as whole numbers, with nothing changed. None is empty."""
+        raise NotImplementedError
+
     def label(self, place: int) -> str:
         """The words for a column in a message."""
         return f"Column {place if self.names is None else self.names[place]!r}"

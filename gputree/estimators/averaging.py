@@ -129,7 +129,9 @@ class Averaging(ManyTrees):
             self._problem_again(X, y, sample_weight, self.estimator_),
             draw_seed(random_state),
         )
-        return Importances(names, out_of_bag_rises(self.ensemble_, problem, seed, self.n_jobs))
+        keeps_means = getattr(self.estimator_, "monotonic_cst", None) is None
+        rises = out_of_bag_rises(self.ensemble_, problem, seed, keeps_means, self.n_jobs)
+        return Importances(names, rises)
 
     def _costs_of(self, ensemble: Ensemble) -> Array:
         """Those that the mean shares are judged by. Hard votes have weighed them already."""

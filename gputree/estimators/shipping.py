@@ -28,6 +28,7 @@ class Shippable(BaseEstimator):
         """One expression for the prediction, or for the probability of one class.
 
         `dialect` is "sqlite", "duckdb" or "postgresql". Columns with no names are x0, x1 and so on.
+        In PostgreSQL, `SET jit = off` first: it would compile a large expression for minutes.
         """
         fitted = self._fitted(feature_names)
         return model_sql(fitted, plain_names(fitted, feature_names), dialect, probability_of)

@@ -146,12 +146,16 @@ class SingleTree(Model):
             raise ValueError("Rules have no splits to audit. Fit their tree, with rules=False.")
         self._check()
         problem = self._problem_again(X, y, sample_weight, self)
+        own = problem.features.take(np.arange(problem.features.n_rows))  # `cuts` reads them later
+        problem = replace(problem, features=own)
         shares = shares_reaching(tree, int(node), problem.features, self.n_jobs)
         if not (
             shares if problem.weights.values is None else shares * problem.weights.values
         ).any():
             raise ValueError(f"None of these rows reaches node {node}.")
         settings = self._settings(problem)
+        if settings.criterion != tree.criterion:
+            raise ValueError(f"The tree was grown by {tree.criterion}, but criterion has changed.")
         settings = replace(settings, max_features=settings.n_tree_columns, is_oblique=False)
         bag, on_cpu = draw_bags(0, range(1), Sampling(), problem.weights), copy(self)
 

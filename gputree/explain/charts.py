@@ -11,7 +11,7 @@ from gputree.data.schema import DATES, DURATIONS, Meaning
 from gputree.explain.canvas import axes_for, shortened, verbatim
 from gputree.explain.colours import PLAIN_COLOUR, class_colour
 from gputree.explain.values import value_words
-from gputree.explain.words import printable
+from gputree.explain.words import amount_words, printable
 from gputree.model.lists import Floats
 
 _SECOND_COLOUR, _GREY = class_colour(0), "#666666"
@@ -75,9 +75,8 @@ def plot_confusion(matrix: NDArray[Any], labels: Sequence[Any], ax: Any) -> Any:
         )
         ax.set_yticks(range(count), names, **verbatim())
     for (true, found), size in np.ndenumerate(matrix) if count <= _MOST_COUNTED_CLASSES else ():
-        words = f"{size:,}" if matrix.dtype.kind == "i" else f"{size:.3g}"
         colour = "white" if shares[true, found] > 0.5 else "black" if size else "#BBBBBB"
-        ax.text(found, true, words, ha="center", va="center", color=colour, fontsize=9)
+        ax.text(found, true, amount_words(size), ha="center", va="center", color=colour, fontsize=9)
     return ax
 
 

@@ -24,6 +24,7 @@ from gputree.model.fitted import Fitted
 MOST_NODES = 2000
 _AUTO_ENDS, _MOST_KEYED_CLASSES, _WRAP, _MOST_LINES = 64, 20, 24, 12
 _FONT, _LINE, _BAR, _PAD, _GAP, _DROP = 9.0, 12.5, 5.0, 5.0, 8.0, 28.0
+_LANE = 5.0  # between the links to different shared nodes
 _HINTING = 1.08  # on a screen's pixels, text may come out this much wider
 _LINK_COLOUR, _FAINT = "#8A8A8A", "#555555"
 
@@ -64,8 +65,8 @@ def plot_tree(fitted: Fitted, max_depth: int | str | None, ax: Any) -> Any:
     outline = Outline(fitted, tree, tree.node_count if depth is None else depth)
     if len(outline.shown) > MOST_NODES:
         raise ValueError(
-            f"A plot holds {MOST_NODES:,} nodes, not {len(outline.shown):,}. Lower max_depth, or "
-            "use to_html or to_dot."
+            f"A plot holds {MOST_NODES:,} nodes, not {len(outline.shown):,}. Lower max_depth if "
+            "you can, or use to_html or to_dot."
         )
 
     @cache
@@ -79,7 +80,7 @@ def plot_tree(fitted: Fitted, max_depth: int | str | None, ax: Any) -> Any:
     keys = [shortened(printable(label), _WRAP) for label in classes]
     title, notes = (
         shortened(heading(fitted), 120),
-        outline.missing_note() + outline.cut_note("plot"),
+        outline.notes("plot"),
     )
     reach = [max(cell.width, *map(measure, ["", *cell.label])) / 2 for cell in cells]
     left = min(cell.x - half for cell, half in zip(cells, reach, strict=True))
@@ -163,7 +164,8 @@ def _place(cells: list[_Cell], measure: Any) -> None:
         cell.x = x
     y = -_DROP
     for row in levels.values():
-        y += _DROP + _LINE * max(len(cell.label) for cell in row)
+        n_lanes = sum(cell.level > 0 and bool(cell.lines) and not cell.label for cell in row)
+        y += _DROP + _LANE * n_lanes + _LINE * max(len(cell.label) for cell in row)
         for cell in row:
             cell.top = y
         y = max(cell.bottom for cell in row)
@@ -189,14 +191,18 @@ def _draw_links(ax: Any, cells: list[_Cell], scale: float) -> None:
     homes = {cell.node: cell for cell in cells if cell.summary}
     shared = sorted({c.node for c in cells if not c.summary}, key=lambda n: (homes[n].level, n))
     turns = {node: turn for turn, node in enumerate(shared)}
+    firsts = {homes[node].level: turn for node, turn in reversed(turns.items())}
     lines: dict[str, list[tuple[float, float]]] = {_LINK_COLOUR: []}
     for cell in cells:
         below, colour, rise = [cells[child] for child in cell.children], _LINK_COLOUR, _DROP / 4
         if not cell.summary:
             turn, below = turns[cell.node], below or [homes[cell.node]]
-            colour, rise = class_colour(2 + turn % 4), _DROP / 4 + 4 * (1 + turn % 3)
+            colour, rise = (
+                class_colour(2 + turn % 4),
+                rise + _LANE * (1 + turn - firsts[homes[cell.node].level]),
+            )
         for child in below:
-            bend = heads[child.level] - rise
+            bend = heads[child.level] - (rise if child.x != cell.x else _DROP / 4)
             way = (cell.x, cell.bottom), (cell.x, bend), (child.x, bend), (child.x, child.head)
             lines.setdefault(colour, []).extend([*way, (math.nan, math.nan)])
     for colour, points in lines.items():

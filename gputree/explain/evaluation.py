@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn import metrics
 
 from gputree.explain.tables import aligned
-from gputree.explain.words import counted, printable
+from gputree.explain.words import amount_words, counted, printable
 from gputree.model.lists import Floats, Ints
 
 _MOST_PRINTED_CLASSES = 20
@@ -34,6 +34,7 @@ class Evaluation:
     """`metrics` and `baseline` are by name, and `evaluation["accuracy"]` gives one of the first.
 
     The baseline always predicts these rows' commonest class, with their shares, or their mean.
+    Its cost is that of the cheapest class.
     """
 
     n_rows: int
@@ -76,7 +77,7 @@ class Evaluation:
             return [f"confusion_matrix and by_class have the {len(self.labels):,} classes."]
         rows: list[list[Any]] = [["true \\ predicted", *self.labels, "precision", "recall", "F1"]]
         for place, counts in enumerate(self.confusion_matrix.tolist()):
-            cells = [f"{n:,}" if isinstance(n, int) else f"{n:.4g}" for n in counts]
+            cells = [amount_words(n) for n in counts]
             scores = (score_words(values[place]) for values in self.by_class.values())
             rows.append([self.labels[place], *cells, *scores])
         return [aligned(rows)]
@@ -84,6 +85,8 @@ class Evaluation:
 
 def evaluate_amounts(truth: Floats, found: Floats, weights: Floats | None) -> Evaluation:
     """For a regression."""
+    if weights is not None:
+        truth, found, weights = (values[weights > 0] for values in (truth, found, weights))
     # In this unit, no square overflows or vanishes.
     unit = 2.0 ** (math.frexp(max(abs(truth).max(), abs(found).max()))[1] - 1)
     truth, found = truth / unit, found / unit
@@ -126,8 +129,8 @@ def evaluate_classes(
         ]
         scores["roc_auc"], baseline["roc_auc"] = float(np.mean(areas)), 0.5
     if len(costs) and count == n_known:
-        for into, table in (scores, matrix), (baseline, trivial):
-            into["cost"] = float((table.ravel() * costs).sum() / sizes.sum())
+        scores["cost"] = float(matrix.ravel() @ costs / sizes.sum())
+        baseline["cost"] = float((sizes @ costs.reshape(count, count)).min() / sizes.sum())
     return Evaluation(
         len(truth), scores, baseline, labels[sizes.argmax()], labels, matrix, by_class
     )

@@ -21,6 +21,7 @@ from gputree.model.tree import Tree
 
 _MOST_HELD_VALUES = 1 << 23  # by a thread; more rows are shuffled in random parts
 _MOST_PRINTED = 30
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,8 @@ class Importances:
     @property
     def importances_std(self) -> Floats:
         """By column, among the trees."""
-        return self.importances.std(axis=1)
+        unit = abs(self.importances).max() or 1.0  # in which no square overflows
+        return (self.importances / unit).std(axis=1) * unit
 
     def __repr__(self) -> str:
         means, errors = self.importances_mean, self._standard_errors
@@ -59,11 +61,16 @@ class Importances:
 
     @property
     def _standard_errors(self) -> Floats:
-        return self.importances_std / max(self.importances.shape[1] - 1, 1) ** 0.5
+        return self.importances_std / (self.importances.shape[1] - 1 or np.nan) ** 0.5
 
 
-def out_of_bag_rises(ensemble: Ensemble, problem: Problem, seed: int, n_jobs: int | None) -> Floats:
-    """(n_columns, trees that left any row out). The problem is on the host."""
+def out_of_bag_rises(
+    ensemble: Ensemble, problem: Problem, seed: int, keeps_means: bool, n_jobs: int | None
+) -> Floats:
+    """(n_columns, trees that left any row out), for a problem on the host.
+
+    An ensemble `keeps_means` if no constraint has moved its leaves' values.
+    """
     features, weights = problem.features, problem.weights.values
     has_weight = np.ones(features.n_rows, bool) if weights is None else weights > 0
 
@@ -72,7 +79,7 @@ def out_of_bag_rises(ensemble: Ensemble, problem: Problem, seed: int, n_jobs: in
         entries = bag_entries(problem, Bags(ensemble.keys[[number]], ensemble.bag_bounds), True)
         is_out[seen := entries.rows[: len(entries.marks)]] = False
         if number == len(ensemble.trees) - 1:  # a warm start may have changed the rows
-            _require_training_rows(tree, features, seen)
+            _require_training_rows(tree, problem, seen, entries.weights, keeps_means)
         generator = np.random.default_rng([seed, number])
         rows = generator.permutation(np.flatnonzero(is_out))
         parts = spans(0, len(rows), _MOST_HELD_VALUES // features.n_columns + 1)
@@ -87,16 +94,36 @@ def out_of_bag_rises(ensemble: Ensemble, problem: Problem, seed: int, n_jobs: in
     return np.column_stack([rises for rises in found if rises is not None])
 
 
-def _require_training_rows(tree: Tree, features: Features, seen: Ints) -> None:
+def _require_training_rows(
+    tree: Tree, problem: Problem, seen: Ints, weights: Floats, keeps_means: bool
+) -> None:
+    """The bag must have the tree's rows, and its shares of the classes or its mean."""
     if tree.census:  # whose rows may have been divided
         is_same = len(seen) == tree.census.rows[0]
     else:
-        counts = np.bincount(end_nodes(tree, features, 1)[seen], minlength=tree.node_count)
+        counts = np.bincount(end_nodes(tree, problem.features, 1)[seen], minlength=tree.node_count)
         is_same = np.array_equal(counts[tree.leaves], tree.leaf_rows)
+    own, truth = (
+        tree.census.take(np.arange(1)) if tree.census else tree.leaf_census,
+        problem.target.values[seen],
+    )
+    shares, expected = weights / weights.sum(), own.weights / own.weights.sum()
+    if tree.n_labels:
+        gaps = np.bincount(truth, shares, tree.n_labels) - np.bincount(
+            own.labels, expected, tree.n_labels
+        )
+    else:
+        middle = own.means[0]
+        gaps = (
+            (shares @ (truth - middle) - expected @ (own.means - middle))
+            / tree.target_unit
+            * keeps_means
+        )
+    is_same = is_same and abs(gaps).max() < _ROUNDING
     if not is_same:
         raise ValueError(
             "These are not the rows that the model was fitted on, in their order and with their "
-            "weights. Only those tell which rows each tree never saw."
+            "targets and weights. Only those tell which rows each tree never saw."
         )
 
 

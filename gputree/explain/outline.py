@@ -1,5 +1,7 @@
 """The top of a tree in words, which text, pages, DOT and plots each lay out in their own way."""
 
+from typing import Any
+
 import numpy as np
 
 from gputree.explain.conditions import Wording
@@ -14,6 +16,7 @@ _FOR_MISSING = {
     FRACTIONS: "A row with a missing value is divided among the branches, as the cases were.",
     RULES: "A condition on a missing value does not hold.",
 }
+_COSTS = "A node names the class whose errors would cost least, which need not be its commonest."
 _FALLBACKS = (
     'A missing value takes the branch that says "missing" or "not", or else the larger '
     "(in a tie, the second)."
@@ -22,7 +25,9 @@ _FALLBACKS = (
 
 def depth_within(tree: Tree, most_ends: int) -> int:
     """The greatest depth at which a cut leaves no more ends than these, or else 1."""
-    added = np.bincount(tree.depth[tree.splits], tree.n_children[tree.splits] - 1.0)
+    added: Any = np.bincount(tree.depth[tree.splits], tree.n_children[tree.splits] - 1.0)
+    if tree.is_graph:  # which has as many nodes as a tree with half as many ends
+        added = np.bincount(tree.depth)[1:] / 2
     return max(int(np.searchsorted(1 + added.cumsum(), most_ends, "right")), 1)
 
 
@@ -77,14 +82,11 @@ class Outline:
         notes = [] if nodes.kind == RULES else self._wording.surrogates(asked, fallback)
         return list(zip(children, words, strict=True)), notes
 
-    def missing_note(self) -> list[str]:
-        """Where missing values go, if there is any test."""
+    def notes(self, method: str) -> list[str]:
+        """What a reader must know of costs, of missing values, and of where `method` has cut it."""
         note = _FOR_MISSING.get(self.nodes.kind, _FALLBACKS)
         if self.nodes.kind != RULES and self.tree.tests.test_counts.max(initial=0) > 1:
             note = "Missing values follow the columns that best mimic the split."
-        return [note] * (len(self.shown) > 1)
-
-    def cut_note(self, method: str) -> list[str]:
-        """Where it is cut, if it is."""
-        note = f"Cut at depth {self.max_depth}; {method}(max_depth=None) shows it all."
-        return [note] * (not self.is_whole)
+        cut = f"Cut at depth {self.max_depth}; {method}(max_depth=None) shows it all."
+        found = [_COSTS] * bool(len(self.tree.costs)) + [note] * (len(self.shown) > 1)
+        return found + [cut] * (not self.is_whole)

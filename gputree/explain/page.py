@@ -47,7 +47,7 @@ def model_page(fitted: Fitted, max_depth: int | str | None) -> str:
         outline = Outline(fitted, tree, depth)
         parts += [f"<p>{_text(tree_heading(fitted, number))}</p>"] * (not fitted.is_single)
         parts += _elements(outline, _OPEN_DEPTH if len(trees) == 1 else 1)
-        notes |= dict.fromkeys(outline.missing_note() + outline.cut_note("to_html"))
+        notes |= dict.fromkeys(outline.notes("to_html"))
     if len(trees) > _MOST_TREES:
         notes[f"These are the first {_MOST_TREES} trees; estimators_ has them all."] = None
     return "\n".join([*parts, *(f"<p><small>{_text(n)}</small></p>" for n in notes), "</div>"])

@@ -17,7 +17,7 @@ from gputree.explain.conditions import Wording
 from gputree.explain.shapley import ShapValues
 from gputree.explain.summaries import Summaries
 from gputree.explain.values import value_words
-from gputree.explain.words import printable, rounded_words
+from gputree.explain.words import digits_for, printable, rounded_words
 from gputree.model.branching import FRACTIONS, RULES
 from gputree.model.fitted import Fitted
 from gputree.model.lists import Floats
@@ -76,7 +76,8 @@ def explain_shares(fitted: Fitted, shap: ShapValues, predictions: list[Any]) -> 
         elif places and not places[prediction]:
             parts, start = -parts, -start
         order = np.argsort(-abs(parts), kind="stable")[: np.count_nonzero(parts)].tolist()
-        verdict = printable(prediction) if places else rounded_words(prediction, 6)
+        digits = digits_for(start, abs(parts).sum())
+        verdict = printable(prediction) if places else rounded_words(prediction, digits)
         score = "logarithm" if fitted.is_logarithm else "value"
         if places:
             score = ("log-odds", "score")[len(places) > 2] if fitted.is_boosted else "probability"
@@ -86,7 +87,7 @@ def explain_shares(fitted: Fitted, shap: ShapValues, predictions: list[Any]) -> 
         ]
         if rest := order[_MOST_REASONS:]:
             steps.append(f"the other columns: {parts[rest].sum():+.3g}")
-        end, usual = rounded_words(start + parts.sum()), rounded_words(start)
+        end, usual = (rounded_words(x, digits) for x in (start + parts.sum(), start))
         words = f"{verdict} ({score} {end}, where the average row has {usual})"
         found.append(Explanation(prediction, tuple(steps), words))
     return found
@@ -160,7 +161,9 @@ class _Guide:
     def _passing(self, question: Question, branch: int, count: int, values: Floats) -> str:
         """A threshold keeps enough digits to be true of this row too."""
         room = abs(self._tested(question, values) - question.threshold) / 2
-        question = question._replace(margin=room if room < question.margin else question.margin)
+        question = question._replace(
+            margin=math.copysign(min(abs(question.margin), room), question.margin)
+        )
         words, fact = (
             self._wording.sides(question, count)[branch],
             self._fact(question, values, room),

@@ -28,7 +28,8 @@ class Rule:
     _words: str = field(repr=False)
 
     def __str__(self) -> str:
-        head = f"if {' and '.join(self.conditions)} then" if self.conditions else "otherwise"
+        head = f"if {' and '.join(self.conditions)} then"
+        head = head if self.conditions else "otherwise" if self.leaf else "always"
         return f"{head} {self._words}"
 
 
@@ -83,7 +84,7 @@ def rules_of(fitted: Fitted) -> Rules:
     summaries = Summaries(nodes, fitted.classes, tree.splits, tree.leaves)
     supports, rules = tree.leaf_weights(), Rules()
     supports = tree.by_node(0, supports / supports.sum())
-    labels = fitted.labels
+    labels, n_ways = fitted.labels, np.bincount(ways.nodes).tolist()
     stack: list[tuple[int, _Way | None, list[Question], int]] = []
     for place, (node, parent, branch) in enumerate(np.column_stack(ways).tolist()):
         way: _Way | None = {}
@@ -94,9 +95,10 @@ def rules_of(fitted: Fitted) -> Rules:
         if tree.n_children.item(node):
             stack.append((place, way, nodes.questions(node), nodes.fallback(node)))
         elif way is not None:
+            whose = "a shared leaf: " * (n_ways[node] > 1)
             own, support = summaries[node], supports.item(node)
             confidence = own.shares.get(own.outcome, 0.0) if labels else None
-            words = f"{own.verdict} (support {support:.1%}" + (
+            words = f"{own.verdict} ({whose}support {support:.1%}" + (
                 ")" if confidence is None else f", confidence {confidence:.1%})"
             )
             conditions = tuple(text for _, text in way.values())
@@ -109,8 +111,8 @@ def rules_of(fitted: Fitted) -> Rules:
 class _Writer:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._wording = fitted, Wording(fitted, is_full=True)
-        tests = fitted.trees[0].tests.tests
-        self._lacking = set(tests["column"][tests["saw_missing"] > 0].tolist())
+        tests, is_linear = fitted.trees[0].tests.tests, fitted.trees[0].tests.is_linear
+        self._lacking = set(tests["column"][(tests["saw_missing"] > 0) & ~is_linear].tolist())
 
     def after(
         self, way: _Way | None, asked: list[Question], fallback: int, branch: int, kind: str

@@ -1,7 +1,6 @@
 """SHAP values, as users get them."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,9 @@ class ShapValues:
 
     values: Floats  # (n_rows, n_columns), with a last axis of classes if each has an output
     base_values: Floats
+    data: Floats  # the rows as the trees read them: a category is a number, and a missing value NaN
     feature_names: list[str]
     _fitted: Fitted = field(repr=False)
-    _features: Features = field(repr=False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.values, dtype, copy=copy)
@@ -34,11 +33,6 @@ class ShapValues:
     def shape(self) -> tuple[int, ...]:
         """That of `values`."""
         return self.values.shape
-
-    @cached_property
-    def data(self) -> Floats:
-        """The rows as the trees read them: a category is a number, and a missing value NaN."""
-        return read_on_host(column_table(self._features.blocks), np.arange(len(self.values))).T
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, which that package's plots take."""
@@ -67,7 +61,8 @@ def shap_values(fitted: Fitted, features: Features, n_jobs: int | None) -> ShapV
     starts = np.tile(expected, (features.n_rows, 1))
     if len(expected) == 1 and not fitted.trees[0].n_labels:
         values, starts = values[:, :, 0], starts[:, 0]
-    return ShapValues(values, starts, list(fitted.names), fitted, features)
+    data = read_on_host(column_table(features.blocks), np.arange(features.n_rows)).T
+    return ShapValues(values, starts, data, list(fitted.names), fitted)
 
 
 def _without_mathematics(words: str) -> str:

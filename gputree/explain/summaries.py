@@ -1,17 +1,19 @@
 """What each node of a tree predicts, and from how many rows."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gputree.explain.words import counted, printable, rounded_words
-from gputree.model.lists import Ints, starts_of
+from gputree.explain.words import amount_words, counted, digits_for, printable, rounded_words
+from gputree.model.lists import Ints, owners_of, starts_of
 from gputree.model.nodes import Nodes
 from gputree.model.tree import cheapest_classes
 
+_GAP_STEPS = 100  # so that a gap shows in two digits
 _ROUNDING = 1e-9  # of its children's means: all that is left of a mean where they cancel
 
 
@@ -63,16 +65,37 @@ class Summaries:
         tree, (shares, mass, n_rows) = self._nodes.tree, self._tally(node)
         size = counted(n_rows, "row", "rows")
         if self._classes is None or not tree.n_labels:
-            # Enough digits to show the targets' spread, however far from zero they lie.
-            digits = 4 + int(math.log10(min(max(abs(shares[0]) / tree.target_unit, 1), 1e13)))
+            digits = digits_for(shares[0], self._step(node, mass))
             return Summary(shares[0], {}, rounded_words(shares[0], digits), size)
         if tree.divides_rows:
-            weight = mass * tree.weight_unit
-            count = f"{weight:,.1f}".removesuffix(".0") if 1 <= weight < 1e15 else f"{weight:.2g}"
+            count = amount_words(mass * tree.weight_unit)
             size = f"{count} {'case' if count == '1' else 'cases'}"
         chosen = self._chosen(node, shares)
-        evidence = f"{shares.get(chosen, 0):.1%} of {size}"
+        evidence = (
+            f"{shares.get(chosen, 0):.1%} {'by weight,' if self._is_weighted else 'of'} {size}"
+        )
         return Summary(chosen, shares, printable(self._classes[chosen]), evidence)
+
+    @cached_property
+    def _is_weighted(self) -> bool:
+        """Whether its shares are not those of its rows."""
+        tree = self._nodes.tree
+        per_row = np.bincount(
+            owners_of(tree.tally_counts), tree.tally_masses()
+        ) / tree.leaf_rows.clip(min=1)
+        per_row = per_row[tree.leaf_rows > 0]
+        return not (tree.divides_rows or np.allclose(per_row, per_row[0], rtol=1e-6, atol=0))
+
+    @cached_property
+    def _gains(self) -> NDArray[Any]:
+        """By node: that of its parent's split, times all the weight."""
+        tree = self._nodes.tree
+        return tree.by_node(tree.split_gains, 0.0)[tree.parents] * self._masses.sum()
+
+    def _step(self, node: int, mass: float) -> float:
+        """The size of what matters in a mean: the targets' spread, or the gap to its sibling's."""
+        gap = math.sqrt(max(self._gains.item(node), 0) / mass) if mass else 0
+        return self._nodes.tree.target_unit * (min(_GAP_STEPS * gap, 1) or 1)
 
     def _chosen(self, node: int, shares: dict[int, float]) -> int:
         tree = self._nodes.tree

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gputree.explain.outline import Outline, heading, size_words
+from gputree.explain.outline import Outline, depth_within, heading, size_words
 from gputree.explain.words import printable, rounded_words
 from gputree.model.branching import RULES
 from gputree.model.fitted import Fitted
 from gputree.model.tree import Tree
 
-_AUTO_LEAVES, _AUTO_DEPTH = 32, 5
+_AUTO_LEAVES, _AUTO_DEPTH, _AUTO_ENDS = 32, 5, 100
 
 
 def pruned_to_root(tree: Tree) -> str:
@@ -47,10 +47,11 @@ def model_text(fitted: Fitted, max_depth: int | str | None, max_trees: int | Non
         lines += ["", tree_heading(fitted, number)] * (not fitted.is_single)
         is_list, depth = tree.tests.kind == RULES, max_depth
         if isinstance(depth, str):
-            depth = tree.node_count if tree.n_leaves <= _AUTO_LEAVES else _AUTO_DEPTH
+            depth = min(depth_within(tree, _AUTO_ENDS), _AUTO_DEPTH)
+            depth = tree.node_count if tree.node_count < 2 * _AUTO_LEAVES else depth
         outline = Outline(fitted, tree, tree.node_count if is_list and depth is not None else depth)
         lines += _rule_lines(outline) if is_list else _tree_lines(outline)
-        notes |= dict.fromkeys(outline.missing_note() + outline.cut_note("to_text"))
+        notes |= dict.fromkeys(outline.notes("to_text"))
     if len(trees[:max_trees]) < len(trees):
         notes[f"Cut after tree {max_trees:,}; to_text(max_trees=None) shows them all."] = None
     return "\n".join([*lines, *notes])
@@ -66,7 +67,8 @@ def _tree_lines(outline: Outline) -> Iterator[str]:
             continue
         links, notes = outline.links(node)
         mark = marks.setdefault(node, f"[{len(marks) + 1}] ") if links and node in shared else ""
-        yield f"{head}: {mark}{outline.summaries[node]}{' ...' if outline.is_cut(node) else ''}"
+        remark = " ..." * outline.is_cut(node) + ", shared" * (node in shared and not links)
+        yield f"{head}: {mark}{outline.summaries[node]}{remark}"
         yield from (f"{indent}|   {note}" for note in notes)
         for turn, (child, words) in enumerate(reversed(links)):
             stem, rest = ("|-- ", "|   ") if turn else ("`-- ", "    ")

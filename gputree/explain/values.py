@@ -6,13 +6,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from gputree.data.schema import BOOLEANS, DATES, DURATIONS, RANKED_NUMBERS, Meaning
+from gputree.data.schema import BOOLEANS, DATES, DURATIONS, PLAIN, RANKED_NUMBERS, Meaning
 from gputree.explain.words import number_words, printable
 
 _NANOSECONDS = {"days": 86_400 * 10**9, "h": 3600 * 10**9, "min": 60 * 10**9, "s": 10**9}
 _ROUNDINGS = *_NANOSECONDS.values(), *(10**digits for digits in range(8, 0, -1))
-_LIST_MARKS = re.compile(r"^[^(\[].*,|[{}]")  # brackets already hold an interval together
-_SAFE_MARGIN = 0.999
+# A level that could be read as part of the sentence. Brackets already hold an interval together.
+_NEEDS_QUOTES = re.compile(r"^[^(\[].*,|[{}]|^not |^(missing|present)$")
+_SAFE_MARGIN, _PLAIN_DIGITS = 0.999, 6
 
 
 def value_words(value: float, meaning: Meaning) -> str:
@@ -23,7 +24,7 @@ def value_words(value: float, meaning: Meaning) -> str:
         level = meaning.levels[int(value)]
         if not isinstance(level, str):
             return number_words(level)
-        is_plain = level and level == level.strip() and not _LIST_MARKS.search(level)
+        is_plain = level and level == level.strip() and not _NEEDS_QUOTES.search(level)
         return printable(level if is_plain else repr(level))
     if meaning.kind in (DATES, DURATIONS):
         return _time_words(round(_nanoseconds(value, meaning)), meaning)
@@ -43,6 +44,9 @@ def comparisons(threshold: float, margin: float, meaning: Meaning) -> tuple[str,
 def _bound_words(threshold: float, margin: float, meaning: Meaning) -> str:
     if meaning.levels:
         return value_words(math.floor(threshold), meaning)
+    if margin < 0:  # the threshold is a training value, with room only above it
+        is_kept = meaning != PLAIN or float(f"{threshold:.{_PLAIN_DIGITS}g}") == threshold
+        threshold, margin = (threshold, 0) if is_kept else (threshold - margin / 2, -margin / 2)
     if meaning.kind in (DATES, DURATIONS):
         exact, room = _nanoseconds(threshold, meaning), 1000 * Fraction(margin * _SAFE_MARGIN)
         # Dates a day apart part at noon. The earlier day says the same, and is what a reader wants.

@@ -1,5 +1,7 @@
 """Text and numbers as they are printed."""
 
+import math
+
 
 def printable(text: object) -> str:
     """With control characters spelled out, so that a name cannot drive the terminal."""
@@ -22,3 +24,13 @@ def rounded_words(value: float, digits: int = 4) -> str:
 def number_words(value: float) -> str:
     """All its digits, and no more."""
     return repr(float(value)).removesuffix(".0")
+
+
+def digits_for(value: float, step: float) -> int:
+    """Enough to show differences of that size in four, however far from zero the value lies."""
+    return 4 + int(math.log10(min(max(abs(value) / step, 1), 1e13))) if step > 0 else 4
+
+
+def amount_words(amount: float) -> str:
+    """Of rows, or of weight."""
+    return f"{amount:,.1f}".removesuffix(".0") if 1 <= amount < 1e15 else f"{amount:.2g}"

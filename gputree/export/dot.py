@@ -15,7 +15,7 @@ def tree_dot(fitted: Fitted, max_depth: int | None) -> str:
     """Nodes are named by their numbers."""
     (tree,) = fitted.trees
     outline = Outline(fitted, tree, tree.node_count if max_depth is None else max_depth)
-    caption = [heading(fitted), *outline.missing_note(), *outline.cut_note("to_dot")]
+    caption = [heading(fitted), *outline.notes("to_dot")]
     lines = [
         "digraph tree {",
         f"graph [label={_label(caption)}, labelloc=t, ordering=out, fontname=Helvetica]",

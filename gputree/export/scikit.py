@@ -12,6 +12,7 @@ from sklearn.tree._tree import Tree as TheirTree
 from gputree.data.schema import BOOLEANS, NOTHING, NUMBERS
 from gputree.model.ensemble import Ensemble
 from gputree.model.fitted import Fitted
+from gputree.model.lists import Floats
 from gputree.model.tree import Tree
 
 _KINDS = {
@@ -20,6 +21,7 @@ _KINDS = {
     "graph": "decision graphs",
     "tree": "surrogate or oblique splits",
 }
+_BEYOND_SINGLE = 2**20 - 1  # bits that are zeros in a midpoint of two float32 values
 _SHARED_PARAMETERS = (
     *("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
     *("max_leaf_nodes", "min_impurity_decrease", "ccp_alpha", "random_state"),
@@ -71,22 +73,30 @@ def _described(estimator: Any, fitted: Fitted) -> Any:
 
 
 def _their_tree(tree: Tree, fitted: Fitted) -> Any:
-    _require_single_precision(tree, fitted)
+    thresholds = _single_thresholds(tree, fitted)
     nodes = np.zeros(tree.node_count, NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
     for name in NODE_DTYPE.names[2:]:  # which `Tree` has under the same names
         nodes[name] = getattr(tree, name)
+    nodes["threshold"][tree.splits] = thresholds
     theirs = TheirTree(tree.n_features, np.array([max(tree.n_labels, 1)], np.intp), 1)
     sizes = {"max_depth": tree.max_depth, "node_count": tree.node_count}
     theirs.__setstate__({**sizes, "nodes": nodes, "values": tree.value.copy()})
     return theirs
 
 
-def _require_single_precision(tree: Tree, fitted: Fitted) -> None:
-    """scikit-learn rounds X to float32, which must take no training value across a threshold."""
-    thresholds, margins = tree.split_thresholds, tree.split_margins
+def _single_thresholds(tree: Tree, fitted: Fitted) -> Floats:
+    """scikit-learn rounds X to float32, which must take no training value across a threshold.
+
+    A midpoint of decimals is often a decimal that other rows have. That one keeps its side too.
+    """
+    given, margins = tree.split_thresholds, tree.split_margins
     with np.errstate(over="ignore"):
-        lower, higher = ((thresholds + side * margins).astype(np.float32) for side in (-1, 1))
+        lower, single, higher = ((given + side * margins).astype(np.float32) for side in (-1, 0, 1))
+        below = np.nextafter(single, np.float32(-np.inf))
+    moved = np.where(single.astype(str).astype(float) <= given, np.maximum(given, single), below)
+    is_moved = (given.view(np.int64) & _BEYOND_SINGLE != 0) & (lower <= moved) & (moved < higher)
+    thresholds = np.where(is_moved, moved, given)
     is_blurred = np.isfinite(thresholds) & ~((lower <= thresholds) & (thresholds < higher))
     for split in np.flatnonzero(is_blurred)[:1].tolist():
         raise ValueError(
@@ -94,3 +104,4 @@ def _require_single_precision(tree: Tree, fitted: Fitted) -> None:
             f"{fitted.names[tree.split_features[split]]!r} around {thresholds[split]}. Fit on "
             "float32 values, and convert that model."
         )
+    return thresholds

@@ -14,7 +14,7 @@ from gputree.growth.settings import Settings
 from gputree.growth.stepwise import grow_draft
 from gputree.kernels.cpu.columns import Lowering, find_greatest
 from gputree.kernels.cpu.method import Method
-from gputree.kernels.layout import Bags, Bins, Reading, Rule
+from gputree.kernels.layout import LEAST_MARGIN, MOST_MARGIN, Bags, Bins, Reading, Rule
 from gputree.model.lists import Floats
 
 _AVERAGE_SLACK, _LEAST_RATIO = 1e-3, 1e-6
@@ -107,7 +107,14 @@ def snap_thresholds(draft: Draft, stepper: Stepper) -> None:
             values, column = np.full(len(ends), -np.inf), bins.columns[columns[[place]]]
             find_greatest(Lowering(Reading(column, root.rows[: len(root.marks)], ends), values))
             values = np.maximum.accumulate(values)
-        tests["threshold"][own] = values[values.searchsorted(thresholds, "right") - 1]
+        places = values.searchsorted(thresholds, "right") - 1
+        tests["threshold"][own] = values[places]
+        if binning["is_discrete"]:
+            with np.errstate(all="ignore"):
+                gaps = np.diff(values, append=values[-1])[places]
+            tests["margin"][own] = 0 - np.where(
+                (gaps > LEAST_MARGIN) & (gaps < MOST_MARGIN), gaps, 0
+            )
 
     groups, tests["margin"] = np.split(compared, firsts[1:]), 0
     stepper.threads.map(snap, range(len(columns)))

@@ -22,7 +22,7 @@ TEST_FIELDS = np.dtype(
         ("column", np.int32),  # of a sum, the one that weighs most
         ("is_reversed", np.uint8),  # values up to the threshold take the second branch
         ("saw_missing", np.uint8),  # in training
-        ("margin", np.float32),
+        ("margin", np.float32),  # as in `Tree`; if negative, the room lies only above
         ("reach", np.float64),  # of a sum: the most that its later terms' sizes added up to
         ("credit", np.float64),  # what it adds to its columns' importance
         ("agreement", np.float64),  # of a surrogate, with the split's first test

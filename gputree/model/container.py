@@ -68,7 +68,7 @@ def write_document(path: FilePath, document: Any) -> None:
 
 def read_document(path: FilePath) -> Any:
     """Its arrays are read-only views of one buffer. Nothing larger than the file is made."""
-    with Path(path).expanduser().open("rb") as file:
+    with Path(os.path.expanduser(path)).open("rb") as file:
         prefix = file.read(_PREFIX.size)
         if not prefix or not prefix.startswith(_MAGIC[: len(prefix)]):
             raise ModelFileError(f"{os.fspath(path)!r} is not a model that gputree saved.")
@@ -116,7 +116,7 @@ def whole(found: Any, low: int, high: int, what: str) -> int:
 @contextmanager
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """A new file, which takes the path's place only once it is whole."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     target = Path(os.path.realpath(path))  # a link stays a link
     if target.exists() and not target.is_file():
         raise OSError(f"{str(path)!r} is a folder or a device, so no file can be saved as it.")

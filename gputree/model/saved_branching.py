@@ -131,8 +131,9 @@ def _restore_tests(saved: dict[str, Any], count: int) -> tuple[Any, Any, Any]:
 def _check_tests(branching: Branching, widths: Ints, schema: Schema) -> None:
     tests = branching.tests
     is_listed, counts = np.isnan(tests["threshold"]), tests["count"]
-    for name, high in ("column", schema.n_columns - 1), ("is_reversed", 1), ("margin", _HUGE):
+    for name, high in ("column", schema.n_columns - 1), ("is_reversed", 1):
         require(lie_within(tests[name], 0, high), f"{name} out of range")
+    require(lie_within(tests["margin"], -_HUGE, _HUGE), "margin out of range")
     require(counts[is_listed].all() and (widths[~is_listed] == 2).all(), "tests that do not fit")
     ends = np.where(is_listed, widths, schema.n_columns).repeat(counts)
     require((branching.places < ends).all(), "places out of range")

@@ -99,7 +99,8 @@ class Piece:
     ) -> tuple[Findings, str]:
         """Also returns why CUDA is not used, if it was to be."""
         every, reason = np.arange(self.features.n_columns, dtype=np.int32), ""
-        edges = edges._replace(column_size=edges.code_size * self.n_rows * bool(edges.column_size))
+        # By column too: a split reads its column twice, for its window and for its marks.
+        edges = edges._replace(column_size=edges.code_size * self.n_rows)
         columns = np.array(every if self._backend is None else columns, np.int32)
         if tries_cuda and not isinstance(self._backend, CpuBackend):
             try:

@@ -33,7 +33,7 @@ from gputree.model.branching import Census
 from gputree.model.lists import Floats, Ints, chain_ends, spread_ranges, starts_of
 from gputree.model.tree import label_type
 
-ROUND_CELLS = 1 << 22  # of the histograms that each worker sends in one round
+ROUND_CELLS = 1 << 21  # of the histograms that each worker sends in one round
 MOST_SENT_ROWS, LEAST_SENT_ROWS = 1 << 17, 1 << 8  # bounds on the largest node that goes whole
 PARCEL_BYTES = 1 << 25  # of the rows that one task finishes
 _CELL_BYTES = 2  # on the wire, in a node small enough for it to matter
@@ -173,10 +173,15 @@ class DaskStand:
             np.empty((len(searched), self._size), np.int64),
             np.zeros(len(places), bool),
         )
-        for pair, parent in enumerate(np.flatnonzero(is_summed).tolist()):
-            if rows[large[pair]] >= 0:
-                np.subtract(parents[parent], sums[pair], out=cells[rows[large[pair]]])
-        cells[rows[small][rows[small] >= 0]] = sums[rows[small] >= 0]
+        for parent, own, first, second in zip(
+            np.flatnonzero(is_summed), sums, rows[small], rows[large], strict=False
+        ):
+            if first >= 0:
+                cells[first] = own
+            if second >= 0:
+                np.subtract(parents[parent], own, out=cells[second])
+        if len(small) > len(large):
+            cells[:] = sums
         is_known[small] = is_known[large] = True
         if len(stale := searched[~is_known[searched] | (states[searched] == merged.RESCALED)]):
             answers = self._session.call(partial(Shard.sum, nodes=nodes[places[stale]]))
@@ -208,7 +213,8 @@ class DaskStand:
         return measures.nodes, verdicts.states, self._added(sums, len(summed))
 
     def _added(self, answers: Any, count: int) -> Cells:
-        cells = np.zeros((count, self._size), np.int64)
+        is_narrow = all(array.itemsize < 4 for arrays in answers for array in arrays)
+        cells: Any = np.zeros((count, self._size), np.int32 if is_narrow else np.int64)
         for arrays in answers:
             for start, array in zip(
                 starts_of(np.array([len(a) for a in arrays], int)), arrays, strict=False

@@ -82,6 +82,11 @@ class Delimited(Table):
             return column
         return Block(numbers.astype(np.int64), np.isnan(column.values))  # labels 0, 1; not 0.0, 1.0
 
+    def written(self, place: int) -> list[Any]:
+        return [
+            cell for (cell,) in self._database.rows(f"select c{place} from cells order by rowid")
+        ]
+
     def _report(self, message: str) -> None:
         warn(f"In {self.title}, {message}", FileWarning)
 

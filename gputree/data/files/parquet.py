@@ -57,6 +57,12 @@ class Parquet(Table):
             columns.update(zip(values, map(self._column, values, arrays), strict=True))
         return map(columns.__getitem__, places)
 
+    def written(self, place: int) -> list[Any]:
+        cast = "" if self._types[place].endswith(("INT", "INTEGER")) else "::varchar"
+        return [
+            cell for (cell,) in self._query(f"select c{place}{cast} from ({_selection([place])})")
+        ]
+
     def _value(self, place: int) -> str:
         kind = self._types[place]
         if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "BLOB", "VARIANT")):

@@ -5,6 +5,7 @@ Its answers are float32, so it gives only the number of an outcome, which the gr
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from gputree.model.fitted import Fitted
 from gputree.model.nodes import Question
 
 MOST_OUTCOMES = 2**24
+_MOST_DEPTH = 10_000  # onnxruntime loads a tree by recursion, and a stack holds about 40,000
 _LEAF = -1  # in place of a column
 
 
@@ -23,7 +25,7 @@ class Steps:
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._roots = fitted, list[int]()
-        self._sums: list[Question] = []
+        self._sums, self._depths = list[Question](), list[int]()
         self._bounds: list[float] = []  # or a leaf's outcome
         self._links: list[tuple[int, int, int, int]] = []  # column, yes, no, and whether NaN is yes
 
@@ -57,22 +59,7 @@ class Steps:
 
     def outcomes(self, graph: Graph, matrix: str) -> str:
         """(rows, trees): the outcome of each."""
-        links, bounds = np.array(self._links), np.array(self._bounds, float)
-        owners = np.searchsorted(self._roots, np.arange(len(links)))
-        is_test = links[:, 0] != _LEAF
-        # onnxruntime lets only a step's first link lead to a shared one, so others go by a relay.
-        n_links = np.bincount(links[is_test, 1:3].ravel(), minlength=len(links))
-        relayed = np.flatnonzero(is_test & (n_links[links[:, 2]] > 1))
-        relays, unused = np.zeros((2, len(relayed), 4), links.dtype)
-        numbers = len(links) + np.arange(len(relayed))
-        relays[:, 1], relays[:, 2], relays[:, 3] = links[relayed, 2], numbers + len(relayed), 1
-        links[relayed, 2], unused[:, 0] = numbers, _LEAF
-        ranks = np.concatenate([-np.arange(len(links)), np.ones(2 * len(relayed), int)])
-        links, owners = (
-            np.concatenate([links, relays, unused]),
-            np.append(owners, [owners[relayed]] * 2),
-        )
-        bounds = np.concatenate([bounds, np.repeat([math.inf, 0], len(relayed))])
+        links, bounds, owners, ranks = self._with_relays()
         order = np.lexsort((ranks, owners))  # each tree's steps together, from its root
         ids = np.empty_like(order)
         ids[order] = np.arange(len(order)) - owners[order].searchsorted(owners[order])
@@ -98,7 +85,30 @@ class Steps:
         )
         return graph.cast(found, np.int64)
 
+    def _with_relays(self) -> tuple[Any, ...]:
+        """The links and bounds of all the steps, their trees, and their order within those."""
+        links, bounds = np.array(self._links), np.array(self._bounds, float)
+        owners = np.searchsorted(self._roots, np.arange(len(links)))
+        is_test = links[:, 0] != _LEAF
+        # onnxruntime lets only a step's first link lead to a shared one, so others go by a relay.
+        n_links = np.bincount(links[is_test, 1:3].ravel(), minlength=len(links))
+        relayed = np.flatnonzero(is_test & (n_links[links[:, 2]] > 1))
+        relays, unused = np.zeros((2, len(relayed), 4), links.dtype)
+        numbers = len(links) + np.arange(len(relayed))
+        relays[:, 1], relays[:, 2], relays[:, 3] = links[relayed, 2], numbers + len(relayed), 1
+        links[relayed, 2], unused[:, 0] = numbers, _LEAF
+        ranks = np.concatenate([-np.arange(len(links)), np.ones(2 * len(relayed), int)])
+        links, owners = (
+            np.concatenate([links, relays, unused]),
+            np.append(owners, [owners[relayed]] * 2),
+        )
+        bounds = np.concatenate([bounds, np.repeat([math.inf, 0], len(relayed))])
+        return links, bounds, owners, ranks
+
     def _step(self, column: int, bound: float, yes: int, no: int, takes_nan: bool = False) -> int:
+        self._depths.append(column != _LEAF and 1 + max(self._depths[yes], self._depths[no]))
+        if self._depths[-1] > _MOST_DEPTH:
+            raise ValueError(f"ONNX runtimes cannot load a chain of over {_MOST_DEPTH:,} tests.")
         self._bounds.append(bound)
         self._links.append((column, yes, no, takes_nan))
         return len(self._links) - 1

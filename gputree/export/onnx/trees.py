@@ -12,6 +12,7 @@ from gputree.model.tree import Tree
 from gputree.model.ways import link_shares
 
 _STOPS, _DIVIDED, _FIRST_BRANCH = range(3)  # what a split does with a row, where it may divide it
+_RULES_IN_A_TREE = 64
 
 
 def leaves_reached(graph: Graph, matrix: str, fitted: Fitted, tree: Tree) -> str:
@@ -19,18 +20,30 @@ def leaves_reached(graph: Graph, matrix: str, fitted: Fitted, tree: Tree) -> str
     if tree.n_leaves > MOST_OUTCOMES:
         raise ValueError(f"ONNX numbers {MOST_OUTCOMES:,} leaves at most, not {tree.n_leaves:,}.")
     nodes, steps = Nodes(tree), Steps(fitted)
-    made = {node: steps.leaf(leaf) for leaf, node in enumerate(tree.leaves.tolist())}
-    for node in reversed(tree.splits.tolist()):
-        below = [made[child] for child in nodes.children(node)]
-        step = below[0 if nodes.kind == RULES else nodes.fallback(node)]
-        for question in reversed(nodes.questions(node)):
-            if nodes.kind == RULES:
-                step = steps.ask(question, [step, below[1]], below[1], below[1])
-            else:
-                step = steps.ask(question, below, step, step)
-        made[node] = step
-    steps.finish_tree()
-    return graph.columns(steps.outcomes(graph, matrix), 0)
+    if nodes.kind == RULES and tree.n_leaves > 1:
+        _add_rules(nodes, steps)
+    else:
+        made = {node: steps.leaf(leaf) for leaf, node in enumerate(tree.leaves.tolist())}
+        for node in reversed(tree.splits.tolist()):
+            below = [made[child] for child in nodes.children(node)]
+            made[node] = below[nodes.fallback(node)]
+            for question in reversed(nodes.questions(node)):
+                made[node] = steps.ask(question, below, made[node], made[node])
+        steps.finish_tree()
+    return graph("ReduceMin", steps.outcomes(graph, matrix), axes=[1], keepdims=0)
+
+
+def _add_rules(nodes: Nodes, steps: Steps) -> None:
+    """A few in each tree, which gives the first of them that holds, or else the last leaf."""
+    rules = list(enumerate(nodes.tree.splits.tolist()))
+    for first in range(0, len(rules), _RULES_IN_A_TREE):
+        later = steps.leaf(len(rules))
+        for leaf, node in reversed(rules[first : first + _RULES_IN_A_TREE]):
+            step = steps.leaf(leaf)
+            for question in reversed(nodes.questions(node)):
+                step = steps.ask(question, [step, later], later, later)
+            later = step
+        steps.finish_tree()
 
 
 def mixed_votes(graph: Graph, matrix: str, fitted: Fitted, tree: Tree) -> str:

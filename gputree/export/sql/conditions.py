@@ -11,6 +11,8 @@ from gputree.model.branching import RULES
 from gputree.model.fitted import Fitted
 from gputree.model.nodes import Question
 
+_FEW_LEAVES = 2000
+
 
 class Conditions:
     """A column that the target cannot express is refused when it is first tested."""
@@ -18,6 +20,7 @@ class Conditions:
     def __init__(self, fitted: Fitted, names: Sequence[str], dialect: Dialect) -> None:
         self._fitted, self._names, self._dialect = fitted, names, dialect
         self._value, self._levels = cache(self._value_of), cache(self._levels_of)
+        self._is_large = sum(tree.n_leaves for tree in fitted.trees) > _FEW_LEAVES
         self._known: dict[bytes, list[str]] = {}
         for name in names:
             self._known.setdefault(dialect.identity(name), []).append(name)
@@ -43,9 +46,14 @@ class Conditions:
         if question.is_linear:
             terms = zip(question.values, question.places, strict=True)
             value = " + ".join(f"{number(factor)} * {self._value(c)}" for factor, c in terms)
+        bound = number(question.threshold)
+        if self._is_large:
+            bound = self._dialect.unhoisted(
+                bound, self._dialect.identifier(self._names[question.column])
+            )
         if branch == question.is_reversed:
-            return f"{value} <= {number(question.threshold)}"
-        above = f"{value} > {number(question.threshold)}"
+            return f"{value} <= {bound}"
+        above = f"{value} > {bound}"
         if not self._may_be_nan(question.column):
             return above
         return f"{above} AND {value} <= {number(math.inf)}"
@@ -87,7 +95,7 @@ class Conditions:
         if meaning.kind not in (DATES, DURATIONS):
             return dialect.as_number(value) if meaning.kind == BOOLEANS else value
         require_microseconds(self._fitted, column, dialect.title)
-        if (time := dialect.microseconds(value, meaning.kind == DURATIONS)) is None:
+        if (time := dialect.microseconds(value, meaning)) is None:
             raise ValueError(
                 f"Column {name!r} holds durations, for which {dialect.title} has no type. Fit on "
                 "them as numbers."

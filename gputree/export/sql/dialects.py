@@ -6,6 +6,8 @@ from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
+from gputree.data.schema import DURATIONS, Meaning
+
 _LARGEST_STEP = 62  # bits; SQLite reads a power of two this large exactly, as an integer
 _MOST_ARGUMENTS = 100
 
@@ -57,9 +59,13 @@ class Dialect:
         """A boolean as 0 or 1."""
         return f"{column}::int"
 
-    def microseconds(self, column: str, is_duration: bool) -> str | None:
+    def microseconds(self, column: str, meaning: Meaning) -> str | None:
         """A duration, or a time since 1970; None if there is no such type."""
         raise NotImplementedError
+
+    def unhoisted(self, constant: str, column: str) -> str:
+        """A constant to compare a column with, in a model that has very many."""
+        return constant
 
     def among(self, value: str, listed: Sequence[str]) -> str:
         """That a value is one of some constants."""
@@ -98,7 +104,7 @@ class PostgreSQL(Dialect):
             raise ValueError(f"PostgreSQL's text cannot hold the zero character in {value!r}.")
         return super().text(value)
 
-    def microseconds(self, column: str, is_duration: bool) -> str:
+    def microseconds(self, column: str, meaning: Meaning) -> str:
         return f"extract(epoch FROM {column}) * 1000000"
 
 
@@ -117,7 +123,7 @@ class DuckDB(Dialect):
             return super().among(value, listed)
         return f"list_contains([{', '.join(listed)}], {value})"
 
-    def microseconds(self, column: str, is_duration: bool) -> str:
+    def microseconds(self, column: str, meaning: Meaning) -> str:
         return f"epoch_us({column})"
 
 
@@ -152,11 +158,19 @@ class SQLite(Dialect):
     def as_number(self, column: str) -> str:
         return column
 
-    def microseconds(self, column: str, is_duration: bool) -> str | None:
+    def microseconds(self, column: str, meaning: Meaning) -> str | None:
         """Its own functions round to milliseconds, so the fraction is read apart."""
         whole = f"substr({column}, 1, 19) || ltrim(substr({column}, 20), '.0123456789')"
         fraction = f"round(('0' || substr({column}, 20, 7)) * 1e6)"
-        return None if is_duration else f"strftime('%s', {whole}) * 1000000 + {fraction}"
+        seconds = f"strftime('%s', {whole})"
+        if meaning.is_zoned:  # it reads an offset as +01:00, but not as +01 or +0100
+            hours, minutes = f"substr({whole}, 1, 22)", f"substr({whole} || '00', 23, 2)"
+            seconds = f"coalesce({seconds}, strftime('%s', {hours} || ':' || {minutes}))"
+        return None if meaning.kind == DURATIONS else f"{seconds} * 1000000 + {fraction}"
+
+    def unhoisted(self, constant: str, column: str) -> str:
+        """It looks for each compared constant among all those before, unless it seems to vary."""
+        return f"ifnull({constant}, {column})"
 
     def unless(self, condition: str) -> str:
         return f"({condition}) IS NOT 1"  # a column named "true" would replace TRUE
