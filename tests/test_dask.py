@@ -319,11 +319,15 @@ def test_workers_with_no_card_warn_once(client, assert_same_file):
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("case", ["entropy", "forest", "boosted pair"])
-def test_workers_sum_on_their_cards(cupy, case, monkeypatch):
+def test_workers_sum_on_their_cards(request, case, monkeypatch):
+    parted(np.eye(1), [0, 1])  # Dask looks for the real CuPy when it is first imported
+    request.getfixturevalue("cupy")
     expected = both_fits(case)[1]
     monkeypatch.setitem(CASES, case, (CASES[case][0], CASES[case][1] | {"backend": "cuda"}))
 
-    with cluster(1, processes=False):  # the pretend card is in this process alone
+    with cluster(
+        1, processes=False, protocol="tcp://"
+    ):  # the pretend card is in this process alone
         model = both_fits(case)[0]()
 
     assert model.backend_ == "cuda"

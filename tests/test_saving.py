@@ -317,11 +317,7 @@ def test_a_forged_file_is_refused_or_is_a_model_that_works(path, name):
         assert len(model._predict(features)) == 60
         assert len(model.feature_importances_) == 7
         for tree in np.ravel(getattr(model, "estimators_", [model]))[:2]:
-            n_lines = tree.to_text(max_depth=None).count("\n")
-            assert (
-                n_lines >= tree.tree_.n_leaves
-                if tree.tree_.branching
-                else n_lines == tree.tree_.node_count + (tree.tree_.n_leaves > 1)
-            )
+            n_lines, own = tree.to_text(max_depth=None).count("-- "), tree.tree_
+            assert n_lines == len(own.children) or own.tests.kind == "rules"
 
     assert 0.3 * n_trials < n_refused < n_trials

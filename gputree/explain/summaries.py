@@ -79,12 +79,11 @@ class Summaries:
     @cached_property
     def _is_weighted(self) -> bool:
         """Whether its shares are not those of its rows."""
-        tree = self._nodes.tree
-        per_row = np.bincount(
-            owners_of(tree.tally_counts), tree.tally_masses()
-        ) / tree.leaf_rows.clip(min=1)
-        per_row = per_row[tree.leaf_rows > 0]
-        return not (tree.divides_rows or np.allclose(per_row, per_row[0], rtol=1e-6, atol=0))
+        tree, masses = self._nodes.tree, self._nodes.tree.tally_masses()
+        counts = masses * (tree.leaf_rows.sum() / masses.sum())
+        sizes = np.bincount(owners_of(tree.tally_counts), counts)
+        are_rows = np.allclose(sizes, tree.leaf_rows) and np.allclose(counts, counts.round())
+        return not (are_rows or tree.divides_rows)
 
     @cached_property
     def _gains(self) -> NDArray[Any]:

@@ -131,7 +131,7 @@ class SQLite(Dialect):
     """It stores NaN as NULL, and dates as text."""
 
     title, has_nan, fence = "SQLite", False, " LIMIT -1 OFFSET 0"
-    most_nesting = 10  # before version 3.46, its parser holds 100 symbols
+    most_nesting = 8  # before version 3.46, its parser holds 100 symbols
     # It would take a name in double quotes that no column has for text.
     _quote, _character, _extremes = "`", "char", ("min", "max")
 
