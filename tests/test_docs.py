@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[1]
         "docs/family.md",
         "docs/reading.md",
         "docs/export.md",
+        "docs/dask.md",
     ],
 )
 @pytest.mark.filterwarnings(
