@@ -124,10 +124,10 @@ def both_fits(case, weights="none"):
 @pytest.mark.parametrize("case", CASES)
 def test_the_file_is_the_same(client, assert_same_file, monkeypatch, case, weights):
     monkeypatch.setattr(
-        "gputree.backends.dask.stand.MOST_SENT_ROWS", 300 if weights == "none" else 20
+        "gputree.backends.dask.subtrees.MOST_SENT_ROWS", 300 if weights == "none" else 20
     )
     monkeypatch.setattr("gputree.backends.dask.stand.ROUND_CELLS", 100_000)
-    monkeypatch.setattr("gputree.backends.dask.stand.PARCEL_BYTES", 100_000)
+    monkeypatch.setattr("gputree.backends.dask.subtrees.PARCEL_BYTES", 100_000)
     monkeypatch.setattr(
         "gputree.backends.dask.backend.COPY_ROOM", 4 if weights == "whole" else 10**9
     )
@@ -279,6 +279,21 @@ def test_a_fit_goes_on_when_a_worker_is_killed(assert_same_file, monkeypatch):
             assert next(count) > n_rounds
             assert shards_left(client) == 0
             monkeypatch.undo()
+
+
+def test_a_worker_that_stays_paused_is_an_error(client, monkeypatch):
+    def set_fraction(dask_worker, fraction):
+        dask_worker.memory_manager.memory_pause_fraction = fraction
+
+    monkeypatch.setattr("gputree.backends.dask.actors.MOST_PAUSED_SECONDS", 0.1)
+    client.run(set_fraction, fraction=1e-9)
+    try:
+        while any(w["status"] != "paused" for w in client.scheduler_info()["workers"].values()):
+            time.sleep(0.05)
+        with pytest.raises(MemoryError, match="paused for want of memory"):
+            gputree.fit(parted(np.eye(4), [0, 4]), np.arange(4) % 2)
+    finally:
+        client.run(set_fraction, fraction=0.8)
 
 
 def test_a_cancelled_fit_frees_the_workers(client, monkeypatch):

@@ -5,10 +5,11 @@ is. Each step is only noted. A reduction has every partition follow the notes, a
 """
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -18,6 +19,13 @@ from numpy.typing import NDArray
 def is_dask(given: Any) -> bool:
     """Whether something is one of Dask's lazy collections."""
     return type(given).__module__.partition(".")[0] == "dask"
+
+
+class Lazy(NamedTuple):
+    """A Dask table, and the columns to leave out of it."""
+
+    table: Any
+    ignore: Any = ()
 
 
 class Recipe(NamedTuple):
@@ -34,12 +42,18 @@ def follow(recipe: Any, partition: Any) -> Any:
     return recipe.function(*(follow(argument, partition) for argument in recipe.arguments))
 
 
-class Host(Protocol):
+class Host(ABC):
     """What holds the partitions."""
 
+    @abstractmethod
+    def read(self, target_of: Any, categorical: Any) -> tuple[Any, Any, Any, Any]:
+        """The features, their schema, the target and any weights."""
+
+    @abstractmethod
     def each(self, recipe: Recipe) -> list[Any]:
         """Its value in each partition, in the order of the rows."""
 
+    @abstractmethod
     def keep(self, parts: Sequence[Any]) -> Recipe:
         """Give each partition its part, which the recipe then stands for."""
 

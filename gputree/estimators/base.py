@@ -19,6 +19,7 @@ from gputree.data.frames import Columns
 from gputree.data.problem import Problem
 from gputree.data.schema import PLAIN, TEXT, Meaning, Schema
 from gputree.data.sources import model_places, open_table, places_by_name
+from gputree.data.spread import Host
 from gputree.data.stakes import class_factors, cost_matrix, staked_weights
 from gputree.data.tables import Table
 from gputree.data.target import (
@@ -153,7 +154,7 @@ class Model(Readable, Shippable):
 
     def _problem(self, X: Any, y: Any, sample_weight: Any, tree: Any) -> Problem:
         """The training data under the parameters of the estimator `tree`."""
-        if hasattr(X, "retrying"):  # see `fits_on_dask`
+        if isinstance(X, Host):  # see `fits_on_dask`
             features, schema, target, given = X.read(clone(self)._target, tree.categorical_features)
             return _weighed(target, given, tree, lambda: (features, schema))
         with at_home(X, y, sample_weight):

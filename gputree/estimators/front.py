@@ -8,13 +8,13 @@ from gputree.backends.switch import adopt, at_home
 from gputree.data.columns import Column
 from gputree.data.examples import read_examples
 from gputree.data.notices import warn
-from gputree.data.spread import is_dask
+from gputree.data.spread import Lazy, is_dask
 from gputree.data.target import guess_task, target_values
 from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from gputree.estimators.graph import DecisionGraphClassifier
-from gputree.estimators.lazy import LazyRows, dask_module
+from gputree.estimators.lazy import dask_module
 from gputree.estimators.parameters import check_parameter
 from gputree.estimators.quinlan import C45Classifier, C50Classifier, ID3Classifier
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -66,7 +66,7 @@ def fit(
             raise ValueError(f"{option} is not supported on Dask.")
         if task == "auto":
             task = task_of(model, task, dask_module("partitions").target_digest(X, y))
-        return ESTIMATORS[model][task](**parameters).fit(LazyRows(X, ignore), y, sample_weight)
+        return ESTIMATORS[model][task](**parameters).fit(Lazy(X, ignore), y, sample_weight)
     with at_home(X, y, sample_weight):
         given = read_examples(adopt(X), adopt(y), adopt(sample_weight), n_jobs, ignore)
         kept = given.with_targets() if drop_missing_target else given

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import wraps
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from gputree.data.columns import Block
 from gputree.data.extras import import_extra
 from gputree.data.features import Features
-from gputree.data.spread import is_dask
+from gputree.data.spread import Lazy, is_dask
 from gputree.estimators.parameters import check_parameter
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -30,13 +30,6 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
 }
 
 
-class LazyRows(NamedTuple):
-    """A Dask table, and the columns to leave out of it."""
-
-    table: Any
-    ignore: Any = ()
-
-
 def dask_module(name: str) -> Any:
     """One of the backend's."""
     import_extra("distributed", "dask")
@@ -48,14 +41,12 @@ def fits_on_dask(fit: Method) -> Method:
 
     @wraps(fit)
     def fit_anywhere(self: Any, X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Any:
-        if not (isinstance(X, LazyRows) or is_dask(X)):
+        if not (isinstance(X, Lazy) or is_dask(X)):
             return fit(self, X, y, sample_weight, **others)
         _refuse_options(self, sample_weight is not None, others)
-        table, ignore = X if isinstance(X, LazyRows) else LazyRows(X)
         check_parameter("n_jobs", self.n_jobs)
-        with dask_module("session").Session(
-            table, y, sample_weight, ignore, self.n_jobs
-        ) as session:
+        given = X if isinstance(X, Lazy) else Lazy(X), y, sample_weight, self.n_jobs
+        with dask_module("session").Session(*given) as session:
             return fit(self, session, None)
 
     return cast("Method", fit_anywhere)

@@ -1,1 +1,1 @@
-"""The backend protocol on a Dask cluster. Only `session` and `partitions` import Dask."""
+"""The backend protocol on a Dask cluster."""

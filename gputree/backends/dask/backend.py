@@ -17,7 +17,7 @@ from gputree.backends.dask.shard import Shard, merged_findings
 from gputree.backends.dask.stand import DaskStand
 from gputree.backends.entries import new_entries
 from gputree.backends.layouts import lay_out, step_ballots
-from gputree.backends.protocol import Advance, Edges, Findings, Grove, Grow, Marking, Planting
+from gputree.backends.protocol import Advance, Edges, Findings, Grove, Marking, Planting
 from gputree.backends.switch import warn_of_fallback
 from gputree.backends.threads import spans
 from gputree.data.features import Features
@@ -49,7 +49,7 @@ class DaskScorer:
         command = partial(Shard.grade, is_trained=self._is_trained, scales=scales)
         found = merged_grades(np.array(self._session.call(command)))
         if self._is_trained:
-            self._session.last_command = command
+            self._session.latest = [command]
         return found
 
     def add_trees(self, router: Router, ballots: Ballots) -> None:
@@ -98,7 +98,7 @@ class DaskBackend:
     def score(self, marking: Marking, baseline: Floats, rule: Rule) -> DaskScorer:
         return DaskScorer(self._session, marking, baseline, 1 + rule.has_weights)
 
-    def plant(self, planting: Planting, grow: Grow) -> list[Tree]:
+    def plant(self, planting: Planting, grow: Callable[[Any], list[Tree]]) -> list[Tree]:
         session, numbers = self._session, range(len(planting.bags.keys))
 
         def grown(some: Sequence[int]) -> list[Tree]:
@@ -112,7 +112,7 @@ class DaskBackend:
                 session.log(partial(_adding, trees))
             return trees
         if len(numbers) > 1 and (groves := session.retrying(partial(self._divided, planting))):
-            return [tree for grove in groves for tree in grow(_Grown(grove))]  # type: ignore[arg-type]
+            return [tree for grove in groves for tree in grow(_Grown(grove))]
         return [session.retrying(partial(grown, [number]))[0] for number in numbers]
 
     def _divided(self, planting: Planting) -> list[Grove]:
@@ -122,7 +122,7 @@ class DaskBackend:
         size = max(session.n_bytes, 4 * n_rows * n_columns) + 32 * n_rows
         if min(session.call(Shard.free_bytes)) < COPY_ROOM * size:
             return []
-        packed = [session.submit(worker, parcels.pack_all, ()) for worker in session.workers]
+        packed = [session.actors.submit(worker, parcels.pack_all, ()) for worker in session.workers]
         target, weights = (
             replace(problem.target, values=None),
             replace(problem.weights, values=None),
@@ -133,9 +133,9 @@ class DaskBackend:
         ):
             own = planting._replace(bags=replace(planting.bags, keys=keys[slice(*span)]))
             futures.append(
-                session.submit(worker, parcels.grow_trees, (self.name, whole, own), *packed)
+                session.actors.submit(worker, parcels.grow_trees, (self.name, whole, own), *packed)
             )
-        return [grove for groves in session.gather(futures) for grove in groves]
+        return [grove for groves in session.actors.gather(futures) for grove in groves]
 
     def _start(self, planting: Planting, tree: int) -> DaskStand:
         session, rule, weights = self._session, planting.rule, self._problem.weights

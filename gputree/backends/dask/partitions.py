@@ -81,7 +81,7 @@ def _joined(cuts: list[tuple[Any, int, int]]) -> Any:
 
 
 def adopt(
-    shard: Shard, number: int, reading: Reading, X: Any, y: Any, weights: Any
+    shard: Shard, reading: Reading, number: int, X: Any, y: Any, weights: Any
 ) -> Survey | None:
     """Read a partition into a shard, unless it is empty."""
     if X.shape[0] == 0:

@@ -85,10 +85,10 @@ class Shard:
             yield piece
             piece.release()
 
-    def settle(self, firsts: Mapping[int, int], schema: Schema, classes: Any) -> None:
-        """Keep the pieces that have a first row. Dask may have run one's task on two workers."""
-        self.pieces = {number: self.pieces[number] for number in sorted(firsts)}
-        for first, piece in zip(sorted(firsts.values()), self.each_piece(), strict=True):
+    def settle(self, parts: Mapping[int, int], schema: Schema, classes: Any) -> None:
+        """Keep the pieces that are given a first row. Dask may have read one on two workers."""
+        self.pieces = {number: self.pieces[number] for number in sorted(parts)}
+        for first, piece in zip(sorted(parts.values()), self.each_piece(), strict=True):
             piece.settle(first, schema, classes)
 
     def follow(self, recipe: Recipe) -> dict[int, Any]:
