@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -231,6 +232,41 @@ def test_what_dask_cannot_do_is_refused_by_name(client, options, message):
         gputree.fit(parted(np.eye(4), [0, 2, 4]), np.arange(4) % 2, **options)
 
     assert shards_left(client) == 0
+
+
+def test_rows_that_are_shuffled_anew_each_time_keep_their_targets(client):
+    rows = pd.DataFrame({"x": np.arange(400.0), "y": np.arange(400) > 150})
+    shuffled = parted(rows, [0, 100, 400]).map_partitions(lambda part: part.sample(frac=1))
+
+    assert gputree.fit(shuffled[["x"]], shuffled["y"]).get_n_leaves() == 2
+
+
+@pytest.mark.parametrize("error", [TimeoutError, OSError])
+def test_a_partition_that_cannot_be_read_raises_its_own_error(client, error):
+    def read(_):
+        raise error("the file is bad")
+
+    with pytest.raises(error, match="the file is bad"):
+        gputree.fit(parted(np.eye(4), [0, 4]).map_blocks(read, meta=np.eye(0)), [0, 1, 0, 1])
+
+
+def test_a_task_may_fit_on_its_own_cluster(client):
+    def fit():
+        return gputree.fit(parted(np.eye(4), [0, 2, 4]), parted(np.arange(4) % 2, [0, 4]))
+
+    assert_array_equal(client.submit(fit).result(60).predict(np.eye(4)), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([0, 1, None, 1], "In partition 1: y is missing .* row 0.* dropna"),
+        ([0, 1, "a", "b"], "y mixes types"),
+    ],
+)
+def test_a_bad_target_is_named(client, y, message):
+    with pytest.raises(ValueError, match=message):
+        gputree.fit(parted(np.eye(4), [0, 2, 4]), parted(pd.Series(y, dtype=object), [0, 2, 4]))
 
 
 def test_nothing_is_collected_silently():

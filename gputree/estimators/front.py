@@ -1,6 +1,7 @@
 """`gputree.fit`: pick an estimator and fit it."""
 
 import sys
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -14,8 +15,8 @@ from gputree.estimators.bagging import BaggingClassifier, BaggingRegressor
 from gputree.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from gputree.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from gputree.estimators.graph import DecisionGraphClassifier
-from gputree.estimators.lazy import dask_module
-from gputree.estimators.parameters import check_parameter
+from gputree.estimators.lazy import dask_module, refuse_options
+from gputree.estimators.parameters import check_parameter, check_parameters
 from gputree.estimators.quinlan import C45Classifier, C50Classifier, ID3Classifier
 from gputree.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -65,6 +66,7 @@ def fit(
             option = "drop_missing_target" if drop_missing_target else f"model={model!r}"
             raise ValueError(f"{option} is not supported on Dask.")
         if task == "auto":
+            _check_early(ESTIMATORS[model].values(), parameters)
             task = task_of(model, task, dask_module("partitions").target_digest(X, y))
         return ESTIMATORS[model][task](**parameters).fit(Lazy(X, ignore), y, sample_weight)
     with at_home(X, y, sample_weight):
@@ -92,3 +94,16 @@ def task_of(model: str, task: str, y: Column) -> str:
     if note:
         warn(note)
     return task
+
+
+def _check_early(kinds: Iterable[Any], parameters: dict[str, Any]) -> None:
+    """Raise what the estimator of either task would, before a pass over the data tells which."""
+    errors: list[Exception] = []
+    for kind in kinds:
+        try:
+            estimator = kind(**parameters)
+            refuse_options(estimator, False, {})
+            return check_parameters(estimator, estimator._criteria)
+        except (TypeError, ValueError) as error:
+            errors.append(error)
+    raise min(errors, key=lambda error: isinstance(error, TypeError))

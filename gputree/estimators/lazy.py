@@ -43,7 +43,7 @@ def fits_on_dask(fit: Method) -> Method:
     def fit_anywhere(self: Any, X: Any, y: Any, sample_weight: Any = None, **others: Any) -> Any:
         if not (isinstance(X, Lazy) or is_dask(X)):
             return fit(self, X, y, sample_weight, **others)
-        _refuse_options(self, sample_weight is not None, others)
+        refuse_options(self, sample_weight is not None, others)
         check_parameter("n_jobs", self.n_jobs)
         given = X if isinstance(X, Lazy) else Lazy(X), y, sample_weight, self.n_jobs
         with dask_module("session").Session(*given) as session:
@@ -52,7 +52,8 @@ def fits_on_dask(fit: Method) -> Method:
     return cast("Method", fit_anywhere)
 
 
-def _refuse_options(model: Any, has_weights: bool, others: dict[str, Any]) -> None:
+def refuse_options(model: Any, has_weights: bool, others: dict[str, Any]) -> None:
+    """Before any partition is read."""
     given = model.get_params()
     named = [name for name, value in others.items() if value is not None]
     for name, value in given.items():

@@ -42,6 +42,11 @@ def _with_address(shard: Shard, function: Callable[..., Any], *arguments: Any) -
     return get_worker().address, function(shard, *arguments)
 
 
+def _until_all_or_a_failure(futures: Sequence[Any], timeout: float) -> None:
+    if not any(future.status in ("error", "cancelled") for future in futures):
+        wait(futures, timeout)
+
+
 class Actors:
     """Any of its methods but `close` may raise `WorkerLostError`."""
 
@@ -91,7 +96,12 @@ class Actors:
     def gather(self, futures: Sequence[Any]) -> list[Any]:
         """Their results. Every task is then forgotten."""
         try:
-            self._await(partial(wait, futures), are_tasks=True)
+            self._await(partial(_until_all_or_a_failure, futures), are_tasks=True)
+            for failed in (future for future in futures if future.status in ("error", "cancelled")):
+                try:
+                    failed.result()  # `_await` would take a task's timeout for its own
+                except KilledWorker as error:
+                    raise WorkerLostError from error
             return [self._await(future.result, are_tasks=False) for future in futures]
         finally:
             self._forget(self._tasks)

@@ -1,8 +1,9 @@
 """A Dask table's partitions, each with its own targets and weights, and what they add up to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import dask
@@ -31,33 +32,52 @@ class Reading(NamedTuple):
     ignore: Any
 
 
-def partitions_of(collection: Any) -> list[Any]:
-    """Each with whole rows."""
-    if hasattr(collection, "chunks"):
-        whole = dict.fromkeys(range(1, collection.ndim), -1)
-        return list((collection.rechunk(whole) if whole else collection).to_delayed().ravel())
-    return list(collection.to_delayed())
+def _partitions_of(collection: Any, is_alone: bool = True) -> list[Any]:
+    """Each with whole rows.
+
+    Collections that were optimised apart would each repeat the steps that they share. After one
+    that shuffles, their rows would no longer match.
+    """
+    if not hasattr(collection, "chunks"):
+        return list(collection.to_delayed(optimize_graph=is_alone))
+    whole = dict.fromkeys(range(1, collection.ndim), -1)
+    collection = collection.rechunk(whole) if whole else collection
+    return list(collection.to_delayed(optimize_graph=is_alone).ravel())
 
 
 def aligned(X: Any, given: dict[str, Any]) -> list[tuple[Any, ...]]:
     """Each partition of X, with its rows of each of the vectors `given` by name."""
-    columns, parts = [partitions_of(X)], None
-    for name, vector in given.items():
-        if vector is None or np.isscalar(vector):
-            columns.append([vector] * len(columns[0]))
-            continue
-        parts = parts or list(pairwise([0, *np.cumsum(_lengths(X, columns[0])).tolist()]))
-        own = partitions_of(vector) if is_dask(vector) else [vector]
-        ends = np.cumsum(_lengths(vector, own) if is_dask(vector) else [len(vector)]).tolist()
-        require_length(range(ends[-1]), name, parts[-1][1])
-        columns.append([_rows_between(own, ends, *span) for span in parts])
-    return list(zip(*columns, strict=True))
+    vectors = {name: own for name, own in given.items() if not (own is None or np.isscalar(own))}
+    lazy = {"X": X} | {name: own for name, own in vectors.items() if is_dask(own)}
+    parts = {name: _partitions_of(own, len(lazy) == 1) for name, own in lazy.items()}
+    counting = {name: _lengths(own, parts[name]) for name, own in lazy.items() if vectors}
+    (lengths,) = dask.compute(counting, optimize_graph=False)
+    for name, vector in vectors.items():
+        ends = np.cumsum(lengths.get(name) or [len(vector)]).tolist()
+        require_length(range(ends[-1]), name, sum(lengths["X"]))
+        if lengths.get(name) != lengths["X"]:
+            own, spans = parts.get(name, [vector]), pairwise([0, *accumulate(lengths["X"])])
+            parts[name] = [_rows_between(own, ends, *span) for span in spans]
+    columns = (parts.get(name, [own] * len(parts["X"])) for name, own in given.items())
+    return list(zip(parts["X"], *columns, strict=True))
 
 
-def _lengths(collection: Any, parts: list[Any]) -> Sequence[int]:
+def _lengths(collection: Any, parts: list[Any]) -> list[Any]:
     if hasattr(collection, "chunks") and not np.isnan(collection.chunks[0]).any():
-        return collection.chunks[0]
-    return dask.compute(*map(dask.delayed(len), parts))
+        return list(collection.chunks[0])
+    return list(map(dask.delayed(len), parts))
+
+
+@contextmanager
+def _naming(number: int) -> Iterator[None]:
+    """A message's rows are those of one partition."""
+    try:
+        yield
+    except ValueError as error:
+        cause = str(error).partition(" gputree.fit(..., drop_missing_target")
+        raise ValueError(
+            f"In partition {number}: {cause[0]}" + " dropna drops them." * bool(cause[1])
+        ) from None
 
 
 def _rows_between(parts: list[Any], ends: list[int], start: int, stop: int) -> Any:
@@ -88,17 +108,24 @@ def adopt(
         return None
     if is_on_device(X) or hasattr(X, "nnz"):
         raise TypeError("Partitions must be NumPy arrays or pandas frames, not sparse or on a GPU.")
-    try:
+    with _naming(number):
         table, y, weights = read_examples(X, y, weights, 1, reading.ignore)
         target = reading.target_of(target_values(y))
         weights = checked_weights(weights, target)
         features, schema = training_features(table, reading.categorical)
-    except ValueError as error:
-        raise ValueError(f"In partition {number}: {error}") from None
     n_bytes = sum(block.n_bytes for block in features.blocks)
     spill = shard.room_for(features.n_rows, n_bytes, features.n_columns)
     piece = shard.pieces[number] = Piece(features, schema, target, weights, spill)
     return piece.survey()
+
+
+def merged_classes(parts: Sequence[Any]) -> Any:
+    """Those of the whole table, which a regression lacks."""
+    if parts[0] is None:
+        return None
+    if len({isinstance(own[0], str) for own in parts}) > 1:
+        raise ValueError("y mixes types: some partitions hold text, and others do not.")
+    return np.unique(np.concatenate(parts))
 
 
 def merged_schema(schemas: Sequence[Schema]) -> Schema:
@@ -139,24 +166,24 @@ def target_digest(X: Any, y: Any) -> Column:
         y = X[y]
     if not (is_dask(y) or is_key(y)):
         return target_column(y, "y", len(y) if y is not None else 0)
-    calls = (
-        dask.delayed(_digest)(part, y if is_key(y) else None)
-        for part in partitions_of(X if is_key(y) else y)
-    )
-    found = dask.compute(*calls)
+    parts, key = (_partitions_of(X), y) if is_key(y) else (_partitions_of(y), None)
+    found = dask.compute(*(dask.delayed(_digest)(*own, key) for own in enumerate(parts)))
     if any(part is None for part in found):
         return Coded(["a class"], np.zeros(1, np.int32))
     return Block(np.concatenate([[0.0] * all(len(part) == 0 for part in found), *found])[:, None])
 
 
-def _digest(part: Any, key: Any) -> Any:
+def _digest(number: int, part: Any, key: Any) -> Any:
     """None for classes."""
     if part.shape[0] == 0:
         return []
-    column = (
-        target_column(part, "y", len(part)) if key is None else read_examples(part, key, None, 1).y
-    )
-    values = target_values(column)
+    with _naming(number):
+        y = (
+            target_column(part, "y", len(part))
+            if key is None
+            else read_examples(part, key, None, 1).y
+        )
+        values = target_values(y)
     if isinstance(values, Coded):
         if values.is_declared or not all(map(is_amount, values.levels)):
             return None

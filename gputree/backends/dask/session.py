@@ -5,14 +5,15 @@ read again by those that remain, the log is replayed, and the step that failed i
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from distributed import get_client
+from distributed import get_client, get_worker, worker_client
 
 from gputree.backends.dask.actors import Actors, WorkerLostError
-from gputree.backends.dask.partitions import Reading, adopt, aligned, merged_schema
+from gputree.backends.dask.partitions import Reading, adopt, aligned, merged_classes, merged_schema
 from gputree.backends.dask.piece import Survey
 from gputree.backends.dask.shard import Shard
 from gputree.data.columns import Block
@@ -48,6 +49,7 @@ class Session(Host):
             ) from None
         self._rows, self._vectors, self._n_jobs = rows, {"y": y, "sample_weight": weights}, n_jobs
         self.actors, self._is_retrying, self._is_open = Actors(self._client), False, False
+        self._seceded = ExitStack()
         self._log: list[Callable[[], Any]] = []
         self.latest: list[Command] = []  # replayed after the log
         self._deferred: list[Any] = []
@@ -55,10 +57,14 @@ class Session(Host):
         self._homes: dict[int, str] = {}
 
     def __enter__(self) -> Self:
+        with suppress(ValueError):  # which says that this is no task
+            get_worker()
+            self._seceded.enter_context(worker_client())  # or it would hold a thread that it needs
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.actors.close()
+        with self._seceded:
+            self.actors.close()
 
     @property
     def workers(self) -> list[str]:
@@ -73,12 +79,11 @@ class Session(Host):
     def read(self, target_of: Any, categorical: Any) -> tuple[SpreadFeatures, Schema, Target, Any]:
         self._reading = Reading(target_of, categorical, self._rows.ignore)
         self._parts = aligned(self._rows.table, self._vectors)
-        self.retrying(lambda: None)
+        self.retrying(lambda: None)  # which opens the shards
         if not (surveys := list(self._surveys.values())):
             raise ValueError("X has no rows.")
-        schema, classes = merged_schema([own.schema for own in surveys]), surveys[0].classes
-        if classes is not None:
-            classes = np.unique(np.concatenate([own.classes for own in surveys]))
+        schema = merged_schema([own.schema for own in surveys])
+        classes = merged_classes([own.classes for own in surveys])
         *firsts, n_rows = np.cumsum([0, *(own.n_rows for own in surveys)]).tolist()
         Table((n_rows, schema.n_columns), None)  # which checks the limits
         self._deal(partial(Shard.settle, schema=schema, classes=classes), firsts)
