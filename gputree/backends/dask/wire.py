@@ -14,6 +14,5 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
         return single if np.array_equal(single, values, equal_nan=True) else values
     low, high = int(values.min(initial=0)), int(values.max(initial=0))
     kinds = np.uint8, np.uint16, np.int32, np.int64
-    return values.astype(
-        next(k for k in kinds if np.iinfo(k).min <= low and high <= np.iinfo(k).max)
-    )
+    kind = next(own for own in kinds if np.iinfo(own).min <= low and high <= np.iinfo(own).max)
+    return values.astype(kind, copy=False)
