@@ -90,6 +90,7 @@ def wheel(_: list[str]) -> None:
         python = folder / "env" / PROGRAMS / "python"
         run(python, "-m", "pip", "install", "--quiet", built, folder=folder)
         run(python, "-c", FIT_FROM_THE_WHEEL, folder=folder)
+        run(python.with_name("gputree"), "--version", folder=folder)
 
 
 if __name__ == "__main__":
