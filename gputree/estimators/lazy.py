@@ -58,10 +58,10 @@ def refuse_options(model: Any, has_weights: bool, others: dict[str, Any]) -> Non
     named = [name for name, value in others.items() if value is not None]
     for name, value in given.items():
         allowed = _SUPPORTED.get(name.removeprefix("estimator__"))
-        named += [f"{name}={value!r}"] * (allowed is not None and value not in allowed)
-        named += ["priors with sample_weight"] * (
-            name.endswith("priors") and value is not None and has_weights
-        )
+        if allowed is not None and value not in allowed:
+            named.append(f"{name}={value!r}")
+        if name.endswith("priors") and value is not None and has_weights:
+            named.append("priors with sample_weight")
     if (tree := given.get("estimator")) is not None and not hasattr(tree, "criterion"):
         named.append(f"estimator={tree!r}")
     if named:

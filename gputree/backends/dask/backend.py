@@ -104,9 +104,8 @@ class DaskBackend:
         def grown(some: Sequence[int]) -> list[Tree]:
             return [tree for number in some for tree in grow(self._start(planting, number))]
 
-        if (
-            planting.rule.criterion == NEWTON
-        ):  # a round's trees change the scores, so it is one step
+        # The trees of a round change the scores, so they are one step.
+        if planting.rule.criterion == NEWTON:
             trees = session.retrying(partial(grown, numbers))
             if not len(planting.bags.bounds):  # or else they are routed, and so logged
                 session.log(partial(_adding, trees))
@@ -123,14 +122,14 @@ class DaskBackend:
         if min(session.call(Shard.free_bytes)) < COPY_ROOM * size:
             return []
         packed = [session.actors.submit(worker, parcels.pack_all, ()) for worker in session.workers]
-        target, weights = (
-            replace(problem.target, values=None),
-            replace(problem.weights, values=None),
+        whole = replace(
+            problem,
+            features=Features([]),
+            target=replace(problem.target, values=None),
+            weights=replace(problem.weights, values=None),
         )
-        whole, futures = replace(problem, features=Features([]), target=target, weights=weights), []
-        for worker, span in zip(
-            session.workers, spans(0, len(keys), -(-len(keys) // len(packed))), strict=False
-        ):
+        shares, futures = spans(0, len(keys), -(-len(keys) // len(packed))), []
+        for worker, span in zip(session.workers, shares, strict=False):
             own = planting._replace(bags=replace(planting.bags, keys=keys[slice(*span)]))
             futures.append(
                 session.actors.submit(worker, parcels.grow_trees, (self.name, whole, own), *packed)
@@ -140,10 +139,8 @@ class DaskBackend:
     def _start(self, planting: Planting, tree: int) -> DaskStand:
         session, rule, weights = self._session, planting.rule, self._problem.weights
         if self._searcher is None:
-            codes, entries = (
-                np.empty(0, np.uint8),
-                new_entries(0, np.empty(0, np.int32), False, False),
-            )
+            codes = np.empty(0, np.uint8)
+            entries = new_entries(0, np.empty(0, np.int32), False, False)
             bins = Bins(
                 np.empty(0, COLUMN), codes=codes, codes_by_column=codes, **self._edges._asdict()
             )

@@ -88,10 +88,8 @@ def finish_nodes(
     features, targets, weights = _joined(parts)
     count, owners = len(targets), np.concatenate([owners_of(part.counts) for part in parts])
     keys = owners * rule.n_classes + targets if rule.n_classes else owners
-    order, labels = (
-        narrowed(keys).argsort(kind="stable"),
-        targets if rule.n_classes else np.empty(0, np.int32),
-    )
+    order = narrowed(keys).argsort(kind="stable")
+    labels = targets if rule.n_classes else np.empty(0, np.int32)
     entries, nodes = double_entries(count, rule, labels, rule.has_weights, None), nodes.copy()
     for halves, values in (
         (entries.rows, np.arange(count)),
@@ -101,11 +99,9 @@ def finish_nodes(
         if len(halves):  # a node's depth says which of them it begins in
             halves[: 2 * count].reshape(2, -1)[:] = values[order]
     nodes["start"] = starts_of(nodes["n_rows"])[:-1]
-    threads, nothing = shard.threads.inline(), Weights(None, count, count)
-    schema = Schema(np.zeros(features.n_columns, bool), {}, None)
-    with closing(
-        CpuBackend(Problem(features, schema, Target(targets), nothing), threads)
-    ) as backend:
+    threads, schema = shard.threads.inline(), Schema(np.zeros(features.n_columns, bool), {}, None)
+    unweighted = Problem(features, schema, Target(targets), Weights(None, count, count))
+    with closing(CpuBackend(unweighted, threads)) as backend:  # which only bins them
         _bin(shard, backend, features, by_column=False)
         bins, blocks = backend.on_host()
         fit, bundles = Fit(bins, entries, roots, rule, planting.signs), bundle_columns(bins, False)
