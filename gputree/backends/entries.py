@@ -42,13 +42,28 @@ def entries_like(entries: Entries, count: int) -> Entries:
     return new_entries(count, entries.labels, len(entries.targets) > 0, len(entries.weights) > 0)
 
 
+def fill_bag(
+    entries: Entries,
+    problem: Problem,
+    n_classes: int,
+    bags: Bags,
+    tree: int = 0,
+    first_row: int = 0,
+) -> int:
+    """Put one tree's rows first, sorted by class, and count them. A partition has a `first_row`."""
+    values, weights = to_host(problem.target.values), to_host(problem.weights.values)
+    weights = np.ones(len(values) * bool(len(entries.weights))) if weights is None else weights
+    targets = values if len(entries.targets) else np.empty(0)
+    fill_entries(entries, Source(targets, weights, np.zeros(n_classes + 1, np.int64)), len(values))
+    if len(bags.bounds):
+        return draw_bag(entries, bags, tree, entries, first_row)
+    return problem.weights.n_active
+
+
 def bag_entries(problem: Problem, bag: Bags, has_weights: bool) -> Entries:
     """Those of one bag's rows, sorted by class. A bag that is drawn `has_weights`."""
-    values, given = to_host(problem.target.values), problem.weights
-    n_classes, weights = problem.target.n_classes, to_host(given.values)
-    labels, targets = (values, np.empty(0)) if n_classes else (np.empty(0, np.int32), values)
-    weights = np.ones(len(values) * has_weights) if weights is None else weights
-    entries = new_entries(given.n_active, labels, not n_classes, has_weights)
-    fill_entries(entries, Source(targets, weights, np.zeros(n_classes + 1, np.int64)), len(values))
-    count = draw_bag(entries, bag, 0, entries, 0) if len(bag.bounds) else given.n_active
+    n_classes = problem.target.n_classes
+    labels = to_host(problem.target.values) if n_classes else np.empty(0, np.int32)
+    entries = new_entries(problem.weights.n_active, labels, not n_classes, has_weights)
+    count = fill_bag(entries, problem, n_classes, bag)
     return replace(entries, weights=entries.weights[:count], marks=entries.marks[:count])

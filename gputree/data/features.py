@@ -198,7 +198,7 @@ def _apply(
             codes = [code if code == code else len(meaning.levels) for code in codes]
         if len(codes) <= 256 and codes == list(range(len(codes))) and column.codes.min() >= 0:
             return block_of(column.codes.astype(np.uint8))
-        return block_of(column.spread(codes, np.nan, "f4" if len(meaning.levels) < 2**24 else "f8"))
+        return block_of(column.spread(codes, np.nan, meaning.code_type))
     row, value = _first_value(column)
     raise ValueError(
         f"{table.label(place)} held {wanted} when the model was fitted, but row {row} holds "

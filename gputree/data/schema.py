@@ -59,6 +59,11 @@ class Meaning:
         """The number of each level."""
         return LevelCodes(self.levels)
 
+    @property
+    def code_type(self) -> str:
+        """The narrowest float that holds every level's number exactly."""
+        return "f4" if len(self.levels) < 2**24 else "f8"
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Meaning, (self.kind, self.levels, self.origin, self.is_zoned, self.date_format)
 

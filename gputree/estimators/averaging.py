@@ -133,10 +133,6 @@ class Averaging(ManyTrees):
         rises = out_of_bag_rises(self.ensemble_, problem, seed, keeps_means, self.n_jobs)
         return Importances(names, rises)
 
-    def _costs_of(self, ensemble: Ensemble) -> Array:
-        """Those that the mean shares are judged by. Hard votes have weighed them already."""
-        return ensemble.trees[0].costs[: 0 if self._is_hard() else None]
-
     def _sampling(self, n_rows: int) -> Sampling:
         given: Any = 1.0 if self.max_samples is None else self.max_samples
         if isinstance(given, Integral) and int(given) > n_rows:
@@ -172,7 +168,7 @@ class Averaging(ManyTrees):
             predictions = found[is_scored]
         else:
             name, metric = "oob_decision_function_", accuracy_score
-            costs, shares = self._costs_of(ensemble), found[is_scored]
+            costs, shares = ensemble.trees[0].vote_costs(self._is_hard()), found[is_scored]
             places = cheapest_classes(shares, costs) if len(costs) else shares.argmax(axis=1)
             y, predictions = classes[y], classes[places]
         metric = self.oob_score if callable(self.oob_score) else metric
@@ -186,7 +182,7 @@ class AveragingClassifier(Classifier, Averaging):
         return self._combined(features, lambda shares: shares)
 
     def _outcomes(self, combined: Array) -> Array:
-        return self._cheapest(combined, self._costs_of(self.ensemble_))
+        return self._cheapest(combined, self.ensemble_.trees[0].vote_costs(self._is_hard()))
 
 
 class AveragingRegressor(Regressor, Averaging):

@@ -7,6 +7,7 @@ from functools import lru_cache
 _DISTINCT = "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#999999"
 _GOLDEN_TURN = 0.381966
 PLAIN_COLOUR = _DISTINCT[1]
+MOST_KEYED_CLASSES = 20
 
 
 def class_colour(place: int) -> str:

@@ -14,7 +14,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyBboxPatch, Patch, Rectangle
 from matplotlib.textpath import text_to_path
 
-from gputree.explain.colours import PLAIN_COLOUR, class_colour, tinted
+from gputree.explain.colours import MOST_KEYED_CLASSES, PLAIN_COLOUR, class_colour, tinted
 from gputree.explain.outline import Outline, depth_within, heading
 from gputree.explain.summaries import Summary
 from gputree.explain.tidy import tidy_centres
@@ -22,7 +22,7 @@ from gputree.explain.words import printable
 from gputree.model.fitted import Fitted
 
 MOST_NODES = 2000
-_AUTO_ENDS, _MOST_KEYED_CLASSES, _WRAP, _MOST_LINES = 64, 20, 24, 12
+_AUTO_ENDS, _WRAP, _MOST_LINES = 64, 24, 12
 _FONT, _LINE, _BAR, _PAD, _GAP, _DROP = 9.0, 12.5, 5.0, 5.0, 8.0, 28.0
 _LANE = 5.0  # between the links to different shared nodes
 _HINTING = 1.08  # on a screen's pixels, text may come out this much wider
@@ -76,7 +76,7 @@ def plot_tree(fitted: Fitted, max_depth: int | str | None, ax: Any) -> Any:
 
     cells = _cells(outline)
     _place(cells, measure)
-    classes = fitted.labels[:_MOST_KEYED_CLASSES]
+    classes = fitted.labels[:MOST_KEYED_CLASSES]
     keys = [shortened(printable(label), _WRAP) for label in classes]
     title, notes = (
         shortened(heading(fitted), 120),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from html import escape
 
-from gputree.explain.colours import class_colour
+from gputree.explain.colours import MOST_KEYED_CLASSES, class_colour
 from gputree.explain.outline import Outline, depth_within, heading
 from gputree.explain.summaries import Summary
 from gputree.explain.text import combination_words, tree_heading
@@ -12,7 +12,7 @@ from gputree.model.branching import RULES
 from gputree.model.fitted import Fitted
 
 MOST_DEPTH = 200  # browsers stop nesting at 512 elements, and a level takes two
-_AUTO_ENDS, _OPEN_DEPTH, _MOST_TREES, _MOST_KEYED_CLASSES = 500, 3, 3, 20
+_AUTO_ENDS, _OPEN_DEPTH, _MOST_TREES = 500, 3, 3
 
 _STYLE = """<style>
 .gputree { font: 13px/1.7 system-ui, sans-serif; overflow-x: auto; white-space: nowrap }
@@ -34,7 +34,7 @@ def model_page(fitted: Fitted, max_depth: int | str | None) -> str:
     if trees[0].n_labels and fitted.classes is not None:
         keys = (
             f'<span class="key" style="background:{class_colour(place)}"></span>{_text(label)}'
-            for place, label in enumerate(fitted.classes[:_MOST_KEYED_CLASSES])
+            for place, label in enumerate(fitted.classes[:MOST_KEYED_CLASSES])
         )
         parts.append(f"<p>{' &ensp; '.join(keys)}</p>")
     for number, tree in enumerate(trees[:_MOST_TREES]):

@@ -51,8 +51,8 @@ class Fitted:
 
     @property
     def costs(self) -> Floats:
-        """Those that the mean shares are judged by. Hard votes have weighed them already."""
-        return self.trees[0].costs[: 0 if self.is_hard else None]
+        """Those that the mean shares are judged by."""
+        return self.trees[0].vote_costs(self.is_hard)
 
     def meaning(self, column: int) -> Meaning:
         """What a column holds."""

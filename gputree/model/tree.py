@@ -268,6 +268,10 @@ class Tree:
             weights = np.minimum(weights, tops * TIED_SHARES)
         return labels[first_largest(counts, weights)].astype(np.int64)
 
+    def vote_costs(self, is_hard: bool) -> Floats:
+        """The costs that mean votes are judged by. Hard votes have weighed them already."""
+        return self.costs[: 0 if is_hard else None]
+
     def node_votes(self, is_hard: bool = False) -> sparse.csr_array:
         """(n_nodes, n_labels or 1): the shares, the vote or the mean of a row that ends there."""
         if self.n_labels and not is_hard:

@@ -15,7 +15,7 @@ from gputree.kernels.cpu import raising
 from gputree.kernels.cpu.dealing import Dealing
 from gputree.kernels.layout import Forks
 from gputree.model.branching import Census
-from gputree.model.lists import Ints, chain_ends, owners_of, spread_ranges, starts_of
+from gputree.model.lists import Ints, last_descendants, owners_of, spread_ranges, starts_of
 from gputree.pruning.sequence import SLACK, price_nodes
 
 EXACT_ENTRIES = 2048
@@ -45,7 +45,7 @@ def pruned_globally(draft: Draft, case: float) -> Draft:
     steps, places = np.unique(prices, return_inverse=True)
     n_cut = np.count_nonzero(np.bincount(places, savings).cumsum() <= spare)
     # The next link of the sequence may hold too much, where a smaller one still fits.
-    is_split, ends = prices > steps[n_cut - 1], _subtree_ends(draft)
+    is_split, ends = prices > steps[n_cut - 1], last_descendants(draft.parents) + 1
     spare -= savings[~is_split].sum()
     while True:
         totals = (np.append(0, (own * is_split).cumsum()) for own in (savings, n_children - 1))
@@ -60,12 +60,6 @@ def pruned_globally(draft: Draft, case: float) -> Draft:
             break
         is_split &= ~is_cut
     return draft.ordered(is_split)
-
-
-def _subtree_ends(draft: Draft) -> Ints:
-    lasts = np.arange(len(draft.parents))
-    lasts[draft.parents[1:]] = lasts[1:].copy()  # each node's last child, or itself
-    return chain_ends(lasts) + 1
 
 
 def within_size(draft: Draft, n_nodes: int) -> Draft:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gputree.backends.cpu.backend import CpuBackend
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.dask.spill import Spill
-from gputree.backends.entries import double_entries
+from gputree.backends.entries import double_entries, fill_bag
 from gputree.backends.protocol import Backend, Edges, Findings, Marking, Planting, Records, Unusable
 from gputree.backends.switch import open_cuda
 from gputree.backends.threads import Threads
@@ -20,8 +20,6 @@ from gputree.data.schema import Schema
 from gputree.data.spread import follow
 from gputree.data.target import Target
 from gputree.data.weights import Weights
-from gputree.kernels.cpu.bags import draw_bag
-from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.layout import ROOT, Fit
 from gputree.model.lists import Floats, Ints
 
@@ -73,9 +71,7 @@ class Piece:
             if own and own.levels and own.levels != (whole := schema.meanings[column]).levels:
                 codes = np.array([*map(whole.codes.__getitem__, own.levels), np.nan])
                 places = np.nan_to_num(block.values, nan=-1).astype(np.int32)
-                block = Block(
-                    self._held(codes.astype("f4" if len(whole.levels) < 2**24 else "f8")[places])
-                )
+                block = Block(self._held(codes.astype(whole.code_type)[places]))
             blocks.append(block)
             column += width_of(block)
         self.features, self._schema = Features(blocks), schema
@@ -136,29 +132,15 @@ class Piece:
 
     def start(self, planting: Planting, tree: int) -> None:
         """Make the entries of a tree's root."""
-        rule, bags, weights, scorer = (
-            planting.rule,
-            planting.bags,
-            self.problem.weights,
-            self.scorers.get(True),
-        )
+        rule, bags, scorer = planting.rule, planting.bags, self.scorers.get(True)
         if not hasattr(self, "fit"):
             labels = self.targets if rule.n_classes else np.empty(0, np.int32)
-            given = weights.n_active, rule, labels, rule.has_weights, scorer and scorer.slopes
+            n_active = self.problem.weights.n_active
+            given = n_active, rule, labels, rule.has_weights, scorer and scorer.slopes
             entries, bins = double_entries(*given, self._empty), self.backend.on_host()[0]
             self.fit = Fit(bins, entries, np.zeros(1, ROOT), rule, planting.signs)
-        entries, count = self.fit.entries, weights.n_active
-        values = (
-            np.ones(self.n_rows * bool(len(entries.weights)))
-            if weights.values is None
-            else weights.values
-        )
-        targets = self.targets if len(entries.targets) else np.empty(0)
-        fill_entries(
-            entries, Source(targets, values, np.zeros(rule.n_classes + 1, np.int64)), self.n_rows
-        )
-        if len(bags.bounds):
-            count = draw_bag(entries, bags, tree, entries, self.first_row)
+        entries = self.fit.entries
+        count = fill_bag(entries, self.problem, rule.n_classes, bags, tree, self.first_row)
         self.fit.roots["first_slope"] = tree * len(entries.slopes) // len(bags.keys)
         self.starts[0], self.sizes[0] = 0, count
 
