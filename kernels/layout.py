@@ -132,11 +132,6 @@ CUT = record(
 # A leaf links to itself, and its sign is NaN. This bound is rounded up, for float32 values alone.
 STEP = record(bound=np.float32, sign=np.float32, column=np.int32, link=np.int32)
 
-# A step again, with all that either kind needs. `test` has the bits of the exact bound; or where a
-# list's bits start, below how many come before the 0 that ends them; or -1 for a list without bits.
-WIDE_STEP = record(test=np.int64, column=np.int32, link=np.int32)
-LIST_BIT, NEGATION_BIT = 30, 31  # of that column
-
 # A test of any kind. With a `count` of 0, it compares a column with its threshold. Otherwise it has
 # so many items: categories with their branches if the threshold is NaN, or else the coefficients
 # and columns of a sum to compare. The rest is as in `model.branching.TEST_FIELDS`.
@@ -173,7 +168,6 @@ RUN = record(start=np.int64, stop=np.int64, cell=np.int64)
 TestRecords = Annotated[Any, TEST]
 ForkRecords = Annotated[Any, FORK]
 RunRecords = Annotated[Any, RUN]
-WideSteps = Annotated[Any, WIDE_STEP]
 Columns = Annotated[Any, COLUMN]
 Binnings = Annotated[Any, BINNING]
 Nodes = Annotated[Any, NODE]
@@ -368,9 +362,6 @@ class Router(Struct):
     bounds: Float64s  # by step: the exact bound, or the number of the leaf or the list
     level_starts: Int64s  # by list of categories
     levels: Float64s  # those that go against the missing values
-    # For the CPU, lists of small whole numbers again, as bits. Both are empty if there is no list.
-    wide_steps: WideSteps
-    bits: Bytes  # of which the first is 0
     roots: Int64s  # by tree: its first step
     depths: Int64s
 

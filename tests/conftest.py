@@ -1,6 +1,7 @@
 """Fixtures. "cuda" is the pretend card of `emulation/`, or a real one if GPUTREE_CARD is set."""
 
 import shutil
+import signal
 import sys
 from importlib import import_module
 
@@ -19,6 +20,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 
 
 def pytest_collection_modifyitems(items):

@@ -51,17 +51,16 @@ def column_table(blocks: Sequence[Block], locate: Locate = _in_place) -> Records
 
     `locate` gives the address and strides at which kernels will find an array.
     """
-    widths = np.array([block.values.shape[1] for block in blocks])
     described = [_describe(block, locate) for block in blocks]
-    table = np.array([first for first, _ in described], COLUMN).repeat(widths)
-    steps = np.array([step for _, step in described]).repeat(widths, axis=0)
-    places = np.arange(len(table)) - (firsts := widths.cumsum() - widths).repeat(widths)
-    table["address"] += places * steps[:, 0]
-    table["mask_address"] += places * steps[:, 1]
-    for first, block in zip(firsts.tolist(), blocks, strict=True):
+    widths = [block.values.shape[1] for block in blocks]
+    table, start = np.array([first for first, _ in described], COLUMN).repeat(widths), 0
+    for block, width, (_, steps) in zip(blocks, widths, described, strict=True):
+        part, start = table[start : start + width], start + width
+        for name, step in zip(("address", "mask_address"), steps, strict=True):
+            if step and width > 1:
+                part[name] += np.arange(0, step * width, step)
         if block.is_sparse:
             starts = block.values.indptr.astype(np.int64)
-            part = table[first : first + len(starts) - 1]
             part["address"] += starts[:-1] * block.values.dtype.itemsize
             part["rows_address"] += starts[:-1] * 4
             part["n_stored"] = np.diff(starts)

@@ -47,7 +47,7 @@ def outcomes_of(tree: Tree, features: Features, n_jobs: int | None) -> Array:
     """The place of each row's class, or its mean."""
     if not tree.census:
         return route(tree, features, tree.leaf_outcomes, n_jobs)
-    with at_home(features.blocks[0].values):
+    with at_home(features.matrices[0]):
         return forks.classify(tree, features, n_jobs)
 
 
@@ -55,7 +55,7 @@ def end_nodes(tree: Tree, features: Features, n_jobs: int | None) -> Array:
     """The node at which each row, or the heaviest part of it, ends."""
     if not tree.branching:
         return route(tree, features, tree.leaves, n_jobs)
-    with at_home(features.blocks[0].values):
+    with at_home(features.matrices[0]):
         nodes = forks.walk(tree, features, n_jobs)
         return np.where(nodes < 0, ~nodes, nodes)
 

@@ -49,6 +49,12 @@ class Block(NamedTuple):
         return Block(self.values[rows], None if self.mask is None else self.mask[rows])
 
 
+class Words(tuple[str, ...]):
+    """The levels of a categorical type of text. Batch after batch may come with the same."""
+
+    numbered: tuple[Any, Any] = None, None  # the last model's codes, and each level's there
+
+
 @dataclass(frozen=True)
 class Coded:
     """Each row's place in a list of distinct values, or -1 where it is missing."""

@@ -14,6 +14,7 @@ from gputree.data.columns import (
     Coded,
     Column,
     Times,
+    Words,
     block_of,
     is_absent,
     parts_of,
@@ -56,6 +57,11 @@ class Features:
     def n_columns(self) -> int:
         """The number of columns."""
         return sum(block.values.shape[1] for block in self.blocks)
+
+    @property
+    def matrices(self) -> list[Array]:
+        """The values as they lie."""
+        return [block.values for block in self.blocks]
 
     @property
     def is_on_device(self) -> bool:
@@ -150,7 +156,7 @@ def _read(
     """Each column, or block of them, with its number among `places`."""
     number = 0
     for column in table.read(places, expected):
-        if isinstance(column, Coded):
+        if isinstance(column, Coded) and not isinstance(column.levels, Words):
             if expected and (meaning := expected.get(places[number], PLAIN)).kind == TEXT:
                 column = as_known_text(column, meaning.codes)
             column = settled(column, table.label(places[number]))
@@ -211,9 +217,9 @@ def _apply(
     if isinstance(column, Coded) and kind != TEXT and wanted in (NUMBERS, BOOLEANS):
         return block_of(column.spread(column.levels, np.nan, float))
     if isinstance(column, Coded) and meaning.levels and (kind == TEXT) == (wanted == TEXT):
-        codes = np.fromiter(map(meaning.codes.__getitem__, column.levels), float)
+        codes = _numbers_of(column.levels, meaning)
         if is_categorical:
-            codes[np.isnan(codes)] = len(meaning.levels)
+            codes = np.where(np.isnan(codes), len(meaning.levels), codes)
         are_bytes = len(codes) <= 256 and (codes == np.arange(len(codes))).all()
         if are_bytes and column.codes.min() >= 0:
             return block_of(column.codes.astype(np.uint8))
@@ -223,6 +229,15 @@ def _apply(
         f"{table.label(place)} held {wanted} when the model was fitted, but row {row} holds "
         f"{value!r}. Give it the same type, with NaN or None for a missing value."
     )
+
+
+def _numbers_of(levels: Sequence[Any], meaning: Meaning) -> NDArray[np.float64]:
+    codes, numbers = levels.numbered if isinstance(levels, Words) else (None, None)
+    if numbers is None or codes is not meaning.codes:
+        numbers = np.fromiter(map(meaning.codes.__getitem__, levels), float)
+        if isinstance(levels, Words):
+            levels.numbered = meaning.codes, numbers
+    return numbers
 
 
 def _kind(column: Column) -> str:

@@ -59,11 +59,17 @@ class Frame(Table):
     def _read(self, places: Sequence[int], expected: Meanings | None) -> Iterator[Column]:
         texts = self._read_texts(places) if self.n_rows > _THREADED_ROWS else {}
         for run in runs_of(places):
-            for _, group in groupby(range(run.start, run.stop), self._types.__getitem__):
+            for _, group in groupby(range(run.start, run.stop), self._type_key):
                 alike = list(group)
                 yield from self._numbers(alike) or (
-                    texts.get(p) or read_vector(self._series(p), self.label(p)) for p in alike
+                    texts.get(p)
+                    or read_vector(self._series(p), self.label(p), p in (expected or ()))
+                    for p in alike
                 )
+
+    def _type_key(self, place: int) -> tuple[type, Any]:
+        """NumPy would print all of a categorical type's levels to compare its own with it."""
+        return type(self._types[place]), self._types[place]
 
     def _read_texts(self, places: Sequence[int]) -> dict[int, Column]:
         """Numbering text takes most of the time, and the libraries release the GIL for it."""

@@ -1,5 +1,7 @@
 """One column on its own: a series of pandas, polars or Arrow, an array or a list."""
 
+import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,8 +9,10 @@ import numpy as np
 from narwhals.stable.v2 import dependencies
 
 from gputree.data.arrays import NOT_A_TIME, as_array, is_on_device, to_host
-from gputree.data.columns import Block, Coded, Column, Times
+from gputree.data.columns import Block, Coded, Column, Times, Words
 from gputree.data.objects import column_of
+
+_WORDS: dict[int, Words] = {}
 
 
 def is_series(given: Any) -> bool:
@@ -16,17 +20,31 @@ def is_series(given: Any) -> bool:
     return dependencies.is_into_series(_chunked(given))
 
 
-def read_vector(given: Any, label: str) -> Column:
-    """One column: a series, an array or a list."""
-    if dependencies.is_pandas_series(given) and given.dtype.name == "category":
+def read_vector(given: Any, label: str, keeps_unused: bool = False) -> Column:
+    """One column: a series, an array or a list. Levels of text that no row has may be kept."""
+    pandas = dependencies.get_pandas()
+    if pandas and isinstance(given, pandas.Series) and given.dtype.name == "category":
         own = given.array  # narwhals takes longer to wrap it than this does to read it
-        return Coded(own.categories.tolist(), own.codes, True, bool(own.ordered)).without_unused()
+        column = Coded(_levels_of(own.categories), own.codes, True, bool(own.ordered))
+        is_kept = keeps_unused and isinstance(column.levels, Words)
+        return column if is_kept else column.without_unused()
     if not isinstance(given, np.ndarray) and is_series(given):
         return _read_series(nw.from_native(_chunked(given), series_only=True), label)
     vector = to_host(given) if is_on_device(given) else as_array(given, label)
     if vector.ndim != 1:
         raise ValueError(f"{label} must have one value for each row, not the shape {vector.shape}.")
     return column_of(vector, label)
+
+
+def _levels_of(categories: Any) -> Sequence[Any]:
+    """Of a pandas index, which cannot change. Text is listed once while that lives."""
+    if (key := id(categories)) not in _WORDS:
+        levels = categories.tolist()
+        if set(map(type, levels)) != {str}:
+            return levels
+        _WORDS[key] = Words(levels)
+        weakref.finalize(categories, _WORDS.pop, key, None)
+    return _WORDS[key]
 
 
 def _chunked(given: Any) -> Any:

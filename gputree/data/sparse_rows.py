@@ -1,4 +1,4 @@
-"""A CSR matrix at prediction. One tree is done with it before it could be turned into columns."""
+"""A CSR matrix at prediction, which reads its rows as they lie."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -41,6 +41,14 @@ class SparseRows(Features):
     @property
     def n_rows(self) -> int:
         return int(self.matrix.shape[0])
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @property
+    def matrices(self) -> list[Any]:
+        return [self.matrix]
 
     @property
     def is_on_device(self) -> bool:

@@ -151,7 +151,7 @@ class Averaging(ManyTrees):
         if problem.weights.values is not None:
             has_weight = to_host(problem.weights.values) > 0
         vote = partial(combine, ensemble, problem.features, self.n_jobs, self._is_hard())
-        with at_home(problem.features.blocks[0].values):
+        with at_home(problem.features.matrices[0]):
             found = to_host(vote(is_out_of_bag=True))
             if not has_weight.all():  # no tree saw these, whatever its draw
                 found[~has_weight] = to_host(vote())[~has_weight]

@@ -55,7 +55,7 @@ class ManyTrees(Model):
         return self._outcomes(combined), self._probabilities(combined)
 
     def _combined(self, features: Features, convert: Callable[[Array], Array]) -> Array:
-        with at_home(features.blocks[0].values):
+        with at_home(features.matrices[0]):
             return convert(combine(self.ensemble_, features, self.n_jobs, self._is_hard()))
 
     def _predict(self, features: Features) -> Array:

@@ -128,13 +128,13 @@ class C50Classifier(_Quinlan):
     def _shares(self, features: Features) -> Array:
         if not hasattr(self, "ensemble_"):
             return super()._shares(features)
-        with at_home(features.blocks[0].values):
+        with at_home(features.matrices[0]):
             return combine(self.ensemble_, features, self.n_jobs)
 
     def _predict(self, features: Features) -> Array:
         if not hasattr(self, "ensemble_"):
             return super()._predict(features)
-        with at_home(features.blocks[0].values):
+        with at_home(features.matrices[0]):
             return self._cheapest(self._shares(features), self.tree_.costs)
 
     def _trees(self) -> tuple[Tree, ...]:

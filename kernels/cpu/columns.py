@@ -127,7 +127,7 @@ def read_value(column: Any, row: int) -> float:
 @inline
 def _read_plain_run(column: Any, first: int, storage: int, values: Float64s) -> None:
     where, stride = column.address + first * column.stride, column.stride
-    size = 4 if storage == FLOAT32 else 8
+    size = 4 if storage in (FLOAT32, INT32) else 1 if storage == UINT8 else 8
     if stride == size:  # a frame's column, which vectors can read
         for i in range(len(values)):
             values[i] = read_plain(where + i * size, storage)
@@ -146,8 +146,10 @@ def read_run(column: Any, first: int, values: Float64s) -> None:
         _read_plain_run(column, first, FLOAT64, values)
     elif column.storage == INT64:
         _read_plain_run(column, first, INT64, values)
-    elif column.storage < FLOATING:
-        _read_plain_run(column, first, column.storage, values)
+    elif column.storage == INT32:
+        _read_plain_run(column, first, INT32, values)
+    elif column.storage == UINT8:
+        _read_plain_run(column, first, UINT8, values)
     elif column.n_stored >= 0:
         for i in range(len(values)):
             values[i] = 0.0

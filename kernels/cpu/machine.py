@@ -110,3 +110,13 @@ def float_bits(_: Any, value: Any) -> Any:
 def bits_float(_: Any, word: Any) -> Any:
     """The float64 with these bits."""
     return types.float64(types.int64), lambda _, b, __, args: b.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def seldom(_: Any, flag: Any) -> Any:
+    """The flag, with a hint that it is nearly always false."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return call_llvm(builder, "llvm.expect.i1", args[0].type, args[0], cgutils.false_bit)
+
+    return types.boolean(types.boolean), emit

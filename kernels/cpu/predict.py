@@ -10,15 +10,15 @@ import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.bags import count_copies
-from gputree.kernels.cpu.columns import read_plain, read_run, read_value
+from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import (
-    address,
     bit_length,
-    bits_float,
     peek,
     prefetch,
+    seldom,
 )
+from gputree.kernels.cpu.stored import StoredRows, clear_rows, spread_rows
 from gputree.kernels.cpu.sweep import (
     BLOCK_ROWS,
     TOP_DEPTH,
@@ -28,48 +28,42 @@ from gputree.kernels.cpu.sweep import (
     make_tests,
     sweep_tree,
 )
+from gputree.kernels.cpu.tiles import (
+    IS_ROUNDED,
+    Tile,
+    course_from,
+    fill_tile,
+    row_in_tile,
+    take_hop,
+)
 from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
     FLOATING,
-    LIST_BIT,
-    NEGATION_BIT,
     Answers,
     Ballots,
     Journey,
     Poll,
     Router,
 )
-from gputree.kernels.struct import Float32s, Float64s, Int32s, Int64s, Struct
+from gputree.kernels.struct import Float64s, Int64s, Struct
 
-MOST_CODE = 2.0**31  # no category that is tiled reaches it
-_NAN_BITS, _LOW_HALF = 0x7FF8 << 48, (1 << 32) - 1
 _STEPS_PER_DROP = 5  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
-_ANY_COLUMNS, _TILE, _TILE_WITH_LISTS = -1, -2, -3  # in place of a storage
+_ANY_COLUMNS, _TILE, _ROUNDED_TILE, _LISTED_TILE = -1, -2, -3, -4  # in place of a storage
+
+Way = tuple[int, int, int, int]  # a root, a first row, a storage, and the stride between columns
 
 
 class Block(Struct):
     """A thread's room for the rows under way."""
 
-    rows: Int64s  # each one's address in a plain matrix, and otherwise its number
+    rows: Int64s  # each one's address in a tile or a plain matrix, and otherwise its number
     slots: Int64s  # its place in the block
-    places: Int64s  # the step that it has reached
+    places: Int64s  # the step that it has reached; in a tile, counted from the root
     leaves: Int64s  # by slot
-    # Columns of several types, or with categories, are quicker to step through as one matrix.
-    tiled: Int32s  # the columns that are copied there; empty if rows are read where they lie
-    tile: Float64s  # (all columns, `tile_stride`): the rows that are together
-    tile_stride: int
-    n_coded: int  # the first of those are categories, which the tile holds in the low half of a NaN
-
-
-class StoredRows(Struct):
-    """A CSR matrix of floats."""
-
-    starts: Int32s
-    columns: Int32s
-    singles: Float32s  # its values are in one of these two
-    doubles: Float64s
+    tile: Tile
+    stored: StoredRows
 
 
 class OneRow(Struct):
@@ -94,92 +88,73 @@ def _is_listed(router: Router, place: int, value: float) -> bool:
 
 
 @inline
-def _next_in_tile(router: Router, place: int, row: int, stride: int) -> int:
-    """Both kinds of test are made. A category is a NaN, and a comparison gets an empty list."""
-    step = router.wide_steps[place]
-    column = int64(step.column)
-    word = peek(row + (column & (1 << LIST_BIT) - 1) * stride, np.int64)
-    span, code = step.test & -(column >> LIST_BIT & 1), word & _LOW_HALF
-    if span < 0:
-        return step.link + _is_listed(router, place, float(code))
-    bit = (span & _LOW_HALF) + min(code, span >> 32)
-    is_listed = router.bits[bit >> 3] >> (bit & 7) & 1
-    return (
-        step.link
-        + is_listed
-        + (bits_float(word ^ column >> NEGATION_BIT << 63) >= bits_float(step.test))
-    )
-
-
-@inline
-def _has_arrived(router: Router, place: int, storage: int) -> bool:
-    if storage == _TILE_WITH_LISTS:
-        return router.wide_steps[place].link == place
-    return router.steps[place].link == place
-
-
-@inline
-def _next_place(
-    router: Router, journey: Journey, place: int, row: int, storage: int, stride: int
-) -> int:
-    if storage == _TILE_WITH_LISTS:
-        return _next_in_tile(router, place, row, stride)
+def _step_anywhere(router: Router, journey: Journey, place: int, row: int) -> int:
     step = router.steps[place]
+    value = read_value(journey.columns[step.column], row)
+    if step.sign == 0:
+        return step.link + _is_listed(router, place, value)
+    return step.link + (value * step.sign >= router.bounds[place])
+
+
+@inline
+def _next_place(router: Router, journey: Journey, way: Way, place: int, row: int) -> int:
+    storage, stride = way[2:]
     if storage == _ANY_COLUMNS:
-        value = read_value(journey.columns[step.column], row)
-        if step.sign == 0:
-            return step.link + _is_listed(router, place, value)
-    elif storage == _TILE:
-        value = peek(row + step.column * stride, np.float64)
-    elif storage == FLOAT32:
+        return _step_anywhere(router, journey, place, row)
+    step = router.steps[place]
+    if storage == FLOAT32:
         return step.link + (peek(row + step.column * stride, np.float32) * step.sign >= step.bound)
-    else:
-        value = read_plain(row + step.column * stride, storage)
+    value = read_plain(row + step.column * stride, storage)
     return step.link + (value * step.sign >= router.bounds[place])
 
 
 @inline
 def _route_block(
-    router: Router,
-    journey: Journey,
-    block: Block,
-    tree: int,
-    first: int,
-    n_rows: int,
-    depth: int,
-    storage: int,
-    stride: int,
+    router: Router, journey: Journey, block: Block, tree: int, n_rows: int, depth: int, way: Way
 ) -> None:
     rows, slots, places, row_stride = block.rows, block.slots, block.places, journey.row_stride
-    ahead = row_stride if stride < row_stride <= _PREFETCHED_BYTES else 0
-    root, count, origin = router.roots[tree], n_rows, journey.origin + first * row_stride
-    if storage <= _TILE:
-        origin, row_stride, ahead = address(block.tile, first % journey.n_together), 8, 0
+    (root, first, storage, stride), count, is_tiled = way, n_rows, way[2] <= _TILE
+    ahead = row_stride if stride < row_stride <= _PREFETCHED_BYTES and not is_tiled else 0
+    course = course_from(block.tile.tiling, root)
     for i in range(count):
-        where = origin + i * row_stride
+        where = journey.origin + (first + i) * row_stride
         for offset in range(0, ahead, 64):
             prefetch(where + BLOCK_ROWS * row_stride + offset)
-        row = first + i if storage == _ANY_COLUMNS else where
-        rows[i], slots[i] = row, i
-        if depth == 0:
-            places[i] = _next_place(router, journey, root, row, storage, stride)
-    depth = max(depth, 1)
+        where = row_in_tile(block.tile, first + i) if is_tiled else where
+        rows[i], slots[i] = first + i if storage == _ANY_COLUMNS else where, i
+        if is_tiled:
+            places[i] = places[i] - root if depth else 0
+        elif depth == 0:
+            places[i] = _next_place(router, journey, way, root, rows[i])
+    depth = depth if is_tiled else max(depth, 1)
     due = bit_length(count_steps(router, tree))  # few rows arrive before a balanced tree's depth
     while count:
         due = min(due, router.depths[tree])
         for _ in range(due - depth):
             for i in range(count):
-                places[i] = _next_place(router, journey, places[i], rows[i], storage, stride)
+                if not is_tiled:
+                    places[i] = _next_place(router, journey, way, places[i], rows[i])
+                    continue
+                place, is_in_doubt = take_hop(course, places[i], rows[i], storage == _LISTED_TILE)
+                if storage != _TILE and seldom(is_in_doubt):
+                    place = (
+                        _step_anywhere(router, journey, root + places[i], first + slots[i]) - root
+                    )
+                places[i] = place
         for i in range(count):
             block.leaves[slots[i]] = places[i]
         n_left = 0
         for i in range(count if due < router.depths[tree] else 0):
             place = places[i]
             rows[n_left], slots[n_left], places[n_left] = rows[i], slots[i], place
-            n_left += not _has_arrived(router, place, storage)
+            if is_tiled:
+                n_left += int64(course.hops[place].word) >> course.link_shift != place
+            else:
+                n_left += router.steps[place].link != place
         count, depth, due = n_left, due, due + _STEPS_PER_DROP
     for i in range(n_rows):
-        block.leaves[i] = int(router.bounds[block.leaves[i]])
+        place = block.leaves[i]
+        block.leaves[i] = course.hops[place].test - 1 if is_tiled else int(router.bounds[place])
 
 
 @helper
@@ -189,38 +164,35 @@ def _find_leaves(
     """Past a `depth` of 0, the rows go on from the block's places."""
     is_plain = journey.origin != 0 and len(router.levels) == 0
     storage = journey.columns[0].storage if is_plain else _ANY_COLUMNS
-    stride = journey.column_stride
+    root, stride, is_tiled = router.roots[tree], journey.column_stride, len(block.tile.keys) > 0
+    common = router, journey, block, tree, count, depth
     # Constants, so that each copy is compiled for its layout.
-    if len(block.tiled) and len(router.levels):
-        stride = 8 * block.tile_stride
-        _route_block(router, journey, block, tree, first, count, depth, _TILE_WITH_LISTS, stride)
-    elif len(block.tiled):
-        _route_block(
-            router, journey, block, tree, first, count, depth, _TILE, 8 * block.tile_stride
-        )
+    if is_tiled and len(router.levels):
+        _route_block(*common, (root, first, _LISTED_TILE, 0))
+    elif is_tiled and block.tile.state[IS_ROUNDED]:
+        _route_block(*common, (root, first, _ROUNDED_TILE, 0))
+    elif is_tiled:
+        _route_block(*common, (root, first, _TILE, 0))
     elif storage == FLOAT32 and stride == 4:
-        _route_block(router, journey, block, tree, first, count, depth, FLOAT32, 4)
+        _route_block(*common, (root, first, FLOAT32, 4))
     elif storage == FLOAT32:
-        _route_block(router, journey, block, tree, first, count, depth, FLOAT32, stride)
+        _route_block(*common, (root, first, FLOAT32, stride))
     elif storage == FLOAT64:
-        _route_block(router, journey, block, tree, first, count, depth, FLOAT64, stride)
+        _route_block(*common, (root, first, FLOAT64, stride))
     elif 0 <= storage < FLOATING:
-        _route_block(router, journey, block, tree, first, count, depth, storage, stride)
+        _route_block(*common, (root, first, storage, stride))
     else:
-        _route_block(router, journey, block, tree, first, count, depth, _ANY_COLUMNS, stride)
+        _route_block(*common, (root, first, _ANY_COLUMNS, stride))
 
 
-@helper
-def _fill_tile(journey: Journey, block: Block, start: int, stop: int) -> None:
-    """`start` is a multiple of `journey.n_together`."""
-    for i in range(len(block.tiled)):
-        values = block.tile[block.tiled[i] * block.tile_stride :][0 : stop - start]
-        read_run(journey.columns[block.tiled[i]], start, values)
-        for j in range(len(values) if i < block.n_coded else 0):
-            is_code = (
-                (values[j] == np.floor(values[j])) & (values[j] >= 0) & (values[j] < MOST_CODE)
-            )
-            values[j] = bits_float(_NAN_BITS | int64(values[j] if is_code else MOST_CODE))
+@inline
+def _bring_rows(journey: Journey, block: Block, start: int, stop: int) -> int:
+    """Copy them where that is wanted. Returns how many earlier rows the journey then lacks."""
+    skipped = start if block.stored.n_columns else 0
+    spread_rows(block.stored, start, stop)
+    if len(block.tile.keys):
+        fill_tile(journey, block.tile, start - skipped, stop - skipped)
+    return skipped
 
 
 @inline
@@ -235,47 +207,14 @@ def route_rows(
     router: Router, answers: Answers, journey: Journey, block: Block, start: int, stop: int
 ) -> None:
     """Write the answers of rows `start` to `stop`."""
-    for first in range(start, stop, BLOCK_ROWS):
-        count = min(BLOCK_ROWS, stop - first)
-        if first % journey.n_together == 0:
-            _fill_tile(journey, block, first, min(first + journey.n_together, stop))
-        _find_leaves(router, journey, block, 0, first, count, 0)
-        _write_answers(answers, block, first, count)
-
-
-@inline
-def _spread_rows(stored: StoredRows, block: Block, first: int, count: int, values: Any) -> None:
-    """Add the stored values to the tile or, given none, put zeros in their places."""
-    for i in range(count):
-        row = block.tile[i:]
-        for item in range(stored.starts[first + i], stored.starts[first + i + 1]):
-            place = stored.columns[item] * block.tile_stride
-            total = row[place] + values[item] if len(values) else 0.0
-            row[place] = (
-                np.float32(total) if len(stored.singles) else total
-            )  # as SciPy adds repeats
-
-
-@kernel
-def route_stored_rows(
-    router: Router,
-    answers: Answers,
-    stored: StoredRows,
-    journey: Journey,
-    block: Block,
-    start: int,
-    stop: int,
-) -> None:
-    """The same, through a tile of one block that is all zeros, for a tree without categories."""
-    for first in range(start, stop, BLOCK_ROWS):
-        count = min(BLOCK_ROWS, stop - first)
-        if len(stored.singles):
-            _spread_rows(stored, block, first, count, stored.singles)
-        else:
-            _spread_rows(stored, block, first, count, stored.doubles)
-        _route_block(router, journey, block, 0, 0, count, 0, _TILE, 8 * block.tile_stride)
-        _write_answers(answers, block, first, count)
-        _spread_rows(stored, block, first, count, stored.doubles[0:0])
+    for chunk in range(start, stop, journey.n_together):
+        end = min(chunk + journey.n_together, stop)
+        skipped = _bring_rows(journey, block, chunk, end)
+        for first in range(chunk, end, BLOCK_ROWS):
+            count = min(BLOCK_ROWS, end - first)
+            _find_leaves(router, journey, block, 0, first - skipped, count, 0)
+            _write_answers(answers, block, first, count)
+        clear_rows(block.stored, chunk, end)
 
 
 @inline
@@ -311,19 +250,8 @@ def _add_ballots(
 
 
 @helper
-def _poll_block(
-    router: Router,
-    ballots: Ballots,
-    poll: Poll,
-    journey: Journey,
-    block: Block,
-    tree: int,
-    first: int,
-    count: int,
-    depth: int,
-) -> None:
-    _find_leaves(router, journey, block, tree, first, count, depth)
-    _add_ballots(ballots, poll, block.leaves[0:count], 0, tree, first)
+def _add_found(ballots: Ballots, poll: Poll, block: Block, tree: int, first: int, n: int) -> None:
+    _add_ballots(ballots, poll, block.leaves[0:n], 0, tree, first)
 
 
 @kernel
@@ -341,8 +269,8 @@ def poll_trees(
     tops = sweep.tops
     for chunk in range(start, stop, journey.n_together):
         end = min(chunk + journey.n_together, stop)
-        make_tests(router, journey, sweep, chunk, end)
-        _fill_tile(journey, block, chunk, end)
+        skipped = _bring_rows(journey, block, chunk, end)
+        make_tests(router, journey, sweep, chunk - skipped, end - skipped)
         for tree in range(len(router.roots)):
             for first in range(chunk, end, BLOCK_ROWS):
                 count, depth = min(BLOCK_ROWS, end - first), 0
@@ -355,7 +283,9 @@ def poll_trees(
                     exits, depth = tops.exits[tops.starts[tree] :], TOP_DEPTH
                     for i in range(count):
                         block.places[i] = exits[found[i]]
-                _poll_block(router, ballots, poll, journey, block, tree, first, count, depth)
+                _find_leaves(router, journey, block, tree, first - skipped, count, depth)
+                _add_found(ballots, poll, block, tree, first, count)
+        clear_rows(block.stored, chunk, end)
 
 
 @inline
@@ -378,5 +308,6 @@ def route_one(row: OneRow) -> int:
 def poll_one(ballots: Ballots, poll: Poll, row: OneRow) -> int:
     """Add every tree's ballot to the row's sums. Returns 0, or -1 if `_may_be_rounded`."""
     for tree in range(len(row.router.roots)):
-        _poll_block(row.router, ballots, poll, row.journey, row.block, tree, 0, 1, 0)
+        _find_leaves(row.router, row.journey, row.block, tree, 0, 1, 0)
+        _add_found(ballots, poll, row.block, tree, 0, 1)
     return -1 if _may_be_rounded(row.values) else 0

@@ -6,8 +6,7 @@ import numpy as np
 
 from gputree.kernels.cpu.columns import key_value, ordered_key
 from gputree.kernels.cpu.jit import kernel
-from gputree.kernels.cpu.machine import float_bits
-from gputree.kernels.layout import LIST_BIT, NEGATION_BIT, Router
+from gputree.kernels.layout import Router
 from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct
 
 
@@ -38,11 +37,8 @@ def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -
             continue
         threshold, missing_right = tree.thresholds[split], tree.missing_children[split]
         if math.isnan(threshold):
-            step.sign, bound, listing = (
-                0,
-                listing + 0.5,
-                listing + 1,
-            )  # a bound that 0 never reaches
+            step.sign, bound = 0, listing + 0.5  # a bound that 0 never reaches
+            listing += 1
         elif missing_right:
             step.sign, bound = -1, -threshold
         else:
@@ -55,20 +51,3 @@ def lay_steps(tree: Tests, root: int, leaf: int, listing: int, router: Router) -
             tree.stack[height], tree.stack[height + 1], height = child, depth + 1, height + 2
         split += 1
     return deepest
-
-
-class Lists(Struct):
-    """The `test` of a `WIDE_STEP` for each list of categories."""
-
-    tests: Int64s
-
-
-@kernel
-def widen_steps(router: Router, lists: Lists) -> None:
-    """Fill in `wide_steps`."""
-    for place in range(len(router.steps)):
-        step, wide, bound = router.steps[place], router.wide_steps[place], router.bounds[place]
-        wide.column = step.column | (step.sign == 0) << LIST_BIT | (step.sign < 0) << NEGATION_BIT
-        wide.link, wide.test = step.link, float_bits(math.nan if step.link == place else bound)
-        if step.sign == 0:
-            wide.test = lists.tests[int(bound)]

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import int32, types
 from numba.extending import intrinsic
 
 from gputree.kernels.cpu.columns import read_run
@@ -122,23 +122,24 @@ def _read_block(column: Any, first: int, count: int, sweep: Sweep) -> None:
 
 
 @inline
-def _level_of(value: float, n_levels: int) -> int:
-    """A category's place in `Sweep.level_rows`, of which the last is listed by no test."""
-    return int(value) if 0 <= value < n_levels and value == np.floor(value) else n_levels - 1
+def level_place(value: float, n_levels: int) -> int:
+    """A category's place among so many, of which the last is for all that no test lists."""
+    is_listable = (value >= 0) & (value < n_levels) & (value == np.floor(value))
+    return int32(value if is_listable else n_levels - 1.0)
 
 
 @inline
 def _test_lists(router: Router, sweep: Sweep, run: int, count: int, passes: Int64s) -> None:
     level_rows = sweep.level_rows
     for i in range(count):
-        level_rows[_level_of(sweep.doubles[i], len(level_rows))] |= 1 << i
+        level_rows[level_place(sweep.doubles[i], len(level_rows))] |= 1 << i
     for test in range(sweep.tests.starts[run], sweep.tests.starts[run + 1]):
         listing, rows = int(sweep.tests.bounds[test]), 0
         for item in range(router.level_starts[listing], router.level_starts[listing + 1]):
             rows |= level_rows[int(router.levels[item])]
         passes[test * sweep.n_grouped] = rows
     for i in range(count):
-        level_rows[_level_of(sweep.doubles[i], len(level_rows))] = 0
+        level_rows[level_place(sweep.doubles[i], len(level_rows))] = 0
 
 
 @helper

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gputree.backends.columns import column_table
-from gputree.backends.cpu.predict import NO_COLUMNS
+from gputree.backends.cpu.predict import new_block
+from gputree.backends.cpu.tiles import NO_TILING
 from gputree.data.columns import Block
 from gputree.data.schema import BOOLEANS, NOTHING, TEXT, Schema
 from gputree.kernels.cpu import predict
@@ -58,6 +59,4 @@ class RowRouter:
     def _new_room(self) -> predict.OneRow:
         values = np.empty(self._n_columns)
         journey = Journey(column_table([Block(values[None])]), 1, 1, address_of(values), 0, 8)
-        rows, slots, places, leaves = np.empty((4, 1), np.int64)
-        block = predict.Block(rows, slots, places, leaves, NO_COLUMNS, values[:0], 0, 0)
-        return predict.OneRow(self._router, journey, block, values)
+        return predict.OneRow(self._router, journey, new_block(NO_TILING, 0), values)

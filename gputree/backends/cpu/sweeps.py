@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gputree.backends.cpu.memory import aligned_words
+from gputree.backends.cpu.tiles import tested_columns
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.sweep import (
     BLOCK_ROWS,
@@ -21,9 +22,9 @@ from gputree.kernels.layout import Router
 from gputree.model.lists import starts_of
 
 _MOST_LEAVES = 8192  # in larger trees the top is cheap beside the cache misses below it
-_SPLITS_PER_COLUMN = 8  # a sweep copies each row, which takes so many to repay
+_SPLITS_PER_COLUMN = 4  # a sweep copies each column that is tested, which takes so many to repay
 _MOST_LEVELS = 1 << 16
-_LEVELS_PER_TREE = 2000  # going through more in its lists takes longer than stepping the rows
+_LEVELS_PER_TREE = 1000  # going through more in its lists takes longer than stepping the rows
 _EXIT_BLOCKS = np.arange(MOST_EXITS).astype(np.uint8).repeat(BLOCK_ROWS)
 
 
@@ -54,20 +55,22 @@ NO_SWEEP = Sweep.blank()
 _PLANS: WeakKeyDictionary[Router, Plan | None] = WeakKeyDictionary()
 
 
-def lists_codes(router: Router, limit: float) -> bool:
-    """Whether every category that is listed is a whole number from 0 and below the limit."""
+def _lists_codes(router: Router) -> bool:
+    """Whether every category that is listed is a small whole number."""
     levels = router.levels
-    return bool(((levels == np.floor(levels)) & (levels >= 0) & (levels < limit)).all())
+    return bool(((levels == np.floor(levels)) & (levels >= 0) & (levels < _MOST_LEVELS)).all())
 
 
-def plan_sweeps(router: Router, n_columns: int) -> Plan | None:
+def plan_sweeps(router: Router) -> Plan | None:
     """None if stepping all the way is quicker."""
     if router not in _PLANS:
         n_leaves = (np.diff(router.roots, append=len(router.steps)) + 1) // 2
         starts = starts_of(np.where(n_leaves > MOST_EXITS, 1 << TOP_DEPTH, n_leaves))
-        is_repaid = starts[-1] - len(n_leaves) >= _SPLITS_PER_COLUMN * n_columns
+        is_repaid = starts[-1] - len(n_leaves) >= _SPLITS_PER_COLUMN * max(
+            sum(map(len, tested_columns(router))), 1
+        )
         is_repaid &= n_leaves.mean() <= _MOST_LEAVES
-        is_possible = lists_codes(router, _MOST_LEVELS)
+        is_possible = _lists_codes(router)
         _PLANS[router] = _plan(router, starts) if is_repaid and is_possible else None
     return _PLANS[router]
 
