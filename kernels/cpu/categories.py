@@ -8,12 +8,14 @@ from gputree.kernels.cpu.entries import first_entry, moments, slope_limbs, squar
 from gputree.kernels.cpu.groups import Groups, plane_sums
 from gputree.kernels.cpu.histogram import clear
 from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.lanes import LANES, lane_numbers, lane_sum, load, spread, to_floats, where
 from gputree.kernels.cpu.ranking import rank_keys
 from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import (
     CHANCE_LEVELS,
     ENTROPY,
     EXHAUSTIVE_LEVELS,
+    GINI,
     HALF_NAT,
     LEAST_MERIT,
     LEFT,
@@ -21,9 +23,13 @@ from gputree.kernels.layout import (
     NEWTON,
     ORDERING_CLASSES,
     RIGHT,
+    SQUARED_ERROR,
     Fit,
 )
 from gputree.kernels.struct import Int64s
+
+_BOUNDED_LEVELS = 16  # fewer are as quick to sort
+_BOUND_SLACK = 2.0**-24  # more than rounding loses, over any number of levels
 
 
 @inline
@@ -48,13 +54,13 @@ def list_levels(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups) -> int
 
 
 @inline
-def impurity_from(fit: Fit, visit: Visit, spread: float) -> float:
+def impurity_from(fit: Fit, visit: Visit, scatter: float) -> float:
     """A regression node's, from its variance or, in boosting, its `squared_slopes`."""
     n_rows, totals = visit.node[0].n_rows, visit.totals[0]
     if fit.rule.criterion != NEWTON:
-        return spread * power_of_two(2 * fit.rule.target_bits) * totals.weight
+        return scatter * power_of_two(2 * fit.rule.target_bits) * totals.weight
     amount = float(visit.planes[1].total)  # the gradients' scatter, over the mean hessian
-    return max(spread - amount * amount / n_rows, 0.0) * n_rows / totals.weight
+    return max(scatter - amount * amount / n_rows, 0.0) * n_rows / totals.weight
 
 
 @inline
@@ -63,11 +69,11 @@ def node_impurity(fit: Fit, visit: Visit, scratch: Scratch) -> float:
     node, totals = visit.node[0], visit.totals[0]
     if math.isnan(totals.impurity):  # threads that race here write the same
         if fit.rule.criterion == NEWTON:
-            spread = squared_slopes(fit.rule, slope_limbs(fit, node, scratch.tile))
+            scatter = squared_slopes(fit.rule, slope_limbs(fit, node, scratch.tile))
         else:
             start = first_entry(fit.entries, node)
-            spread = moments(fit, start, start + node.n_rows, node.target_exponent)[2]
-        totals.impurity = impurity_from(fit, visit, spread)
+            scatter = moments(fit, start, start + node.n_rows, node.target_exponent)[2]
+        totals.impurity = impurity_from(fit, visit, scatter)
     return totals.impurity
 
 
@@ -180,6 +186,46 @@ def _record_subset(
             cut.n_levels += 1
 
 
+@inline
+def _most_gain(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int) -> float:
+    """A bound that needs no sorting, for a gain of the form in `sieve.py`.
+
+    D is at most the sum of the levels' positive deviations. D² / L is at most the sum, over those
+    levels, of their squares by their weights; and D² / R is the same for the negative ones.
+    """
+    totals, amounts, criterion = visit.totals[0], scratch.arranged, fit.rule.criterion
+    weight, amount = float(totals.weight), float(visit.planes[1].total)
+    sums, weights, mean = plane_sums(groups, 1, scratch), scratch.level_weights, amount / weight
+    for level in range(n_levels):
+        amounts[level] = sums[scratch.level_groups[level]]
+    sizes, above, below = spread(0.0), spread(0.0), spread(0.0)
+    for first in range(0, n_levels, LANES):
+        is_level = lane_numbers() < n_levels - first
+        own = where(is_level, to_floats(load(weights, first)), 1.0)
+        gaps = where(is_level, to_floats(load(amounts, first)) - own * mean, 0.0)
+        squares, is_above = gaps * gaps / own, gaps > 0.0
+        sizes = sizes + where(is_above, gaps, 0.0 - gaps)
+        above, below = above + where(is_above, squares, 0.0), below + where(is_above, 0.0, squares)
+    size, high, low = lane_sum(sizes) / 2, lane_sum(above), lane_sum(below)
+    # The gain's bound rises with L until D reaches its own, and likewise from the other end.
+    gain = high + low
+    if size * size * (high + low) < weight * high * low:
+        most = max(high, low)
+        gain = most / (1 - size * size / (most * weight))
+    score = weight if criterion == GINI else amount * mean
+    gain = gain * (2 if criterion == GINI else 1) * (1 + _BOUND_SLACK) + _BOUND_SLACK * score
+    return gain + (score - totals.base if criterion == NEWTON else 0.0)
+
+
+@inline
+def _merit_of(fit: Fit, visit: Visit, scratch: Scratch, gain: float, n_levels: int) -> float:
+    """The gain less what chance would give, or `NO_GAIN`."""
+    totals, impurity = visit.totals[0], node_impurity(fit, visit, scratch)
+    freedom = (n_levels - 1) / (totals.n_rows - 1)
+    merit = gain - chance_gain(fit.rule.criterion, impurity, totals.weight, freedom)
+    return merit if merit > LEAST_MERIT * impurity else NO_GAIN
+
+
 @helper
 def search_categories(
     fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int, precedence: int
@@ -193,7 +239,15 @@ def search_categories(
     if is_charged and n_levels >= totals.n_rows:  # chance explains it all, whatever the rounding
         return
 
-    n_classes = totals.n_weight_planes
+    n_classes, criterion = totals.n_weight_planes, fit.rule.criterion
+    is_bounded = criterion in (SQUARED_ERROR, NEWTON) or (criterion == GINI and n_classes == 2)
+    if is_bounded and n_levels >= _BOUNDED_LEVELS:
+        most = _most_gain(fit, visit, scratch, groups, n_levels)
+        if most >= cut.merit and is_charged:
+            most = _merit_of(fit, visit, scratch, most, n_levels)
+        if most < max(cut.merit, 0.0):
+            return
+
     n_named = n_levels - (scratch.level_groups[n_levels - 1] == groups.size)
     every_subset = n_classes > 2 and n_named <= EXHAUSTIVE_LEVELS
     p = -1
@@ -203,12 +257,9 @@ def search_categories(
             p = next_heaviest(visit, p) if n_classes > 2 else 1
             _order_levels(scratch, groups, n_levels, p)
         gain, place = _scan_levels(fit, visit, scratch, groups, n_levels, every_subset)
-        merit, least = gain, NO_GAIN
+        merit = gain
         if is_charged and is_better(gain, precedence, visit):  # the impurity may take a pass
-            impurity = node_impurity(fit, visit, scratch)
-            freedom = (n_levels - 1) / (totals.n_rows - 1)
-            merit -= chance_gain(fit.rule.criterion, impurity, totals.weight, freedom)
-            least = LEAST_MERIT * impurity
-        if gain >= 0 and merit > least and is_better(merit, precedence, visit):
+            merit = _merit_of(fit, visit, scratch, gain, n_levels)
+        if gain >= 0 and merit >= 0 and is_better(merit, precedence, visit):
             cut.merit, cut.gain, cut.column, cut.precedence = merit, gain, column, precedence
             _record_subset(fit, visit, scratch, groups, n_levels, place, every_subset)
