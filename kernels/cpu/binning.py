@@ -75,6 +75,16 @@ def is_range(bins: Bins, binning: Any, code: int) -> bool:
 
 
 @inline
+def zero_code(bins: Bins, binning: Any) -> int:
+    """The code that a zero has, or would have."""
+    edges, code, span = bins.edges[binning.offset :], 0, int64(binning.n_bins)
+    while span > 0:
+        half = span >> 1
+        code, span = code + (span - half) * (edges[code + half] < 0), half
+    return code
+
+
+@inline
 def squeeze(value: float, knee: float) -> float:
     """Like asinh(value / knee), from the bits of a float. It spreads a long-tailed column out."""
     distance = float(float_bits(abs(value) + knee) - float_bits(knee))
@@ -199,9 +209,15 @@ def bin_rows(bins: Bins, survey: Survey, tile: Tile, start: int, stop: int) -> N
                 )
                 for offset in range(0, n * source.size, 64):
                     prefetch(coming + offset)
-            read_run(source, first, tile.values[0:n])
-            if not _bin_tile(bins, bins.binnings[column], tile.values[0:n], tile.codes):
-                _survey_tile(bins, survey, tile, column, first, n)
+            is_sparse = source.n_stored >= 0 and bins.binnings[column].n_strays == 0
+            if is_sparse:  # its stored values follow
+                code = zero_code(bins, bins.binnings[column])
+                for i in range(n):
+                    tile.codes[i] = code
+            else:
+                read_run(source, first, tile.values[0:n])
+                if not _bin_tile(bins, bins.binnings[column], tile.values[0:n], tile.codes):
+                    _survey_tile(bins, survey, tile, column, first, n)
             for byte in range(size):
                 codes = bins.codes[first * step + column * size + byte :]
                 for i in range(n):
@@ -209,3 +225,5 @@ def bin_rows(bins: Bins, survey: Survey, tile: Tile, start: int, stop: int) -> N
                 codes = bins.codes_by_column[column * bins.column_size + first * size + byte :]
                 for i in range(n if len(bins.codes_by_column) else 0):
                     codes[i * size] = tile.codes[i] >> (8 * byte)
+            if is_sparse:
+                _bin_stored(bins, survey, tile, column, first, first + n)

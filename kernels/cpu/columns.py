@@ -19,7 +19,9 @@ from gputree.kernels.layout import (
     UINT8,
     Reading,
 )
-from gputree.kernels.struct import Float64s, Struct
+from gputree.kernels.struct import Float64s, Int32s, Struct
+
+_NEAR_ROWS = 128
 
 
 @inline
@@ -162,14 +164,33 @@ def read_run(column: Any, first: int, values: Float64s) -> None:
             values[i] = _read_any(column, first + i)
 
 
+@helper
+def _read_sparse(column: Any, rows: Int32s, values: Float64s) -> None:
+    """Rows that rise by little are found by walking on from the last."""
+    item, previous = 0, -_NEAR_ROWS
+    for i in range(len(rows)):
+        row = rows[i]
+        if not previous <= row < previous + _NEAR_ROWS:
+            item = count_before(column, row)
+        while item < column.n_stored and stored_row(column, item) < row:
+            item += 1
+        is_stored = item < column.n_stored and stored_row(column, item) == row
+        values[i], previous = read_stored(column, item) if is_stored else 0.0, row
+
+
 @kernel
 def read_values(reading: Reading) -> None:
     """Fill `reading.values`."""
     rows, n_rows = reading.rows, len(reading.rows)
     for first in range(0, n_rows, 128):  # in tiles, so that neighbouring columns share cache lines
+        some = rows[first : first + 128]
         for c in range(len(reading.columns)):
-            for i in range(first, min(first + 128, n_rows)):
-                reading.values[c * n_rows + i] = read_value(reading.columns[c], rows[i])
+            column, values = reading.columns[c], reading.values[c * n_rows + first :]
+            if column.n_stored >= 0:
+                _read_sparse(column, some, values)
+                continue
+            for i in range(len(some)):
+                values[i] = read_value(column, some[i])
 
 
 class Lowering(Struct):

@@ -8,6 +8,7 @@ from gputree.kernels.cpu.atomics import fetch, fetch_add, linger, lock, swap_if,
 from gputree.kernels.cpu.bundles import Bundles, spread_bundles
 from gputree.kernels.cpu.categories import is_better
 from gputree.kernels.cpu.criteria import NO_GAIN
+from gputree.kernels.cpu.errands import Errands
 from gputree.kernels.cpu.histogram import add_cells, add_to_block, clear, stored_planes
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.partition import partition_entries
@@ -47,6 +48,7 @@ class Crew(Struct):
     board: Int64s  # zeros
     visit: Visit
     store: Store
+    errands: Errands
 
 
 class Member(Struct):
@@ -54,6 +56,7 @@ class Member(Struct):
 
     scratch: Scratch
     visit: Visit  # the crew's, but with a cut of its own
+    alone: Crew  # in which it works by itself
 
 
 @inline
@@ -154,7 +157,8 @@ def _do_piece(fit: Fit, crew: Crew, member: Member, piece: int) -> None:
 
 
 @inline
-def _take_piece(fit: Fit, crew: Crew, member: Member) -> bool:
+def take_piece(fit: Fit, crew: Crew, member: Member) -> bool:
+    """Do one, if any is posted."""
     untaken = fetch(crew.board, _UNTAKEN)
     if untaken == 0 or not swap_if(crew.board, _UNTAKEN, untaken, untaken - 1):
         return False
@@ -174,15 +178,7 @@ def _run(fit: Fit, crew: Crew, member: Member, step: int, n_pieces: int) -> None
     board[_DONE] = n_tries = 0
     fetch_add(board, _UNTAKEN, n_pieces)
     while fetch(board, _DONE) < n_pieces:
-        n_tries = 0 if _take_piece(fit, crew, member) else linger(n_tries)
-
-
-@inline
-def serve(fit: Fit, crew: Crew, member: Member) -> None:
-    """Take pieces until the leader is done."""
-    n_tries = 0
-    while not (fetch(crew.board, IS_OVER) or member.scratch.cancelled[0]):
-        n_tries = 0 if _take_piece(fit, crew, member) else linger(n_tries)
+        n_tries = 0 if take_piece(fit, crew, member) else linger(n_tries)
 
 
 @inline
@@ -209,7 +205,8 @@ def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int)
     n_shares = 1 + n_rows * min(n_columns, BLOCK_COLUMNS) // _MOST_PIECE_UPDATES
     # Merging shares of the rows sends every cell between cores. A strip stays in its thread's
     # cache from one node to the next, but each thread then fetches every row.
-    n_strips = 1 if len(crew.store.bundles.offsets) else _count_strips(fit, crew)
+    has_fixed_blocks = len(crew.store.bundles.offsets) or len(member.scratch.lists.starts)
+    n_strips = 1 if has_fixed_blocks else _count_strips(fit, crew)
     if n_strips > 1 and 2 * n_rows < crew.store.size:
         n_blocks = min(-(-n_blocks // n_strips) * n_strips, n_columns)
     elif n_blocks < 2 * crew.size:

@@ -1,7 +1,8 @@
 """Grow a tree node by node: depth-first, or best-first where its leaves are limited."""
 
-from gputree.kernels.cpu.atomics import fetch_add
+from gputree.kernels.cpu.atomics import fetch, fetch_add, linger
 from gputree.kernels.cpu.crew import (
+    IS_OVER,
     Crew,
     Member,
     build_histogram,
@@ -9,12 +10,21 @@ from gputree.kernels.cpu.crew import (
     mark_node,
     partition_node,
     search_columns,
-    serve,
+    take_piece,
+)
+from gputree.kernels.cpu.errands import (
+    N_AWAY,
+    NEWS,
+    NO_ERRAND,
+    find_errand,
+    finish_errand,
+    is_under_way,
+    offer,
+    take_turn,
 )
 from gputree.kernels.cpu.histogram import lay_planes
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.partition import make_children
-from gputree.kernels.cpu.queue import pop, push
 from gputree.kernels.cpu.refine import settle_split
 from gputree.kernels.cpu.split import may_split, open_node, total_node
 from gputree.kernels.cpu.workspace import END_NODE, N_FREE, NEXT_NODE, Scratch, Visit
@@ -137,35 +147,96 @@ def _grow_depth_first(
             height += 2
 
 
+@helper
+def _expand(fit: Fit, table: Table, crew: Crew, member: Member, index: int, is_last: bool) -> None:
+    _split(fit, table, crew, member, index, is_last)
+    for child in range(table.nodes[index].first_child, table.nodes[index].first_child + 2):
+        table.nodes[child].column = LEAF
+        if not is_last:
+            _search(fit, table, crew, member, child)
+
+
+@inline
+def _run_errand(fit: Fit, table: Table, crew: Crew, member: Member, level_room: int) -> bool:
+    if _must_stop(table, member, level_room):
+        return False
+    index = find_errand(crew.errands, table.nodes, True)
+    if index != NO_ERRAND:
+        _expand(fit, table, member.alone, member, index, False)
+        finish_errand(crew.errands, index)
+    return index != NO_ERRAND
+
+
+@inline
+def _is_left_alone(table: Table, crew: Crew, index: int) -> bool:
+    """Whether a node is small, and the others have errands to run."""
+    n_idle = crew.size - 1 - fetch(crew.errands.notes, N_AWAY)
+    if table.nodes[index].n_rows > crew.errands.most_rows or n_idle > 1:
+        return False
+    return n_idle == 0 or find_errand(crew.errands, table.nodes, False) != NO_ERRAND
+
+
+@inline
+def _is_called_off(crew: Crew, member: Member) -> bool:
+    return fetch(crew.board, IS_OVER) != 0 or member.scratch.cancelled[0] != 0
+
+
+@inline
+def _take_turns(fit: Fit, table: Table, crew: Crew, member: Member, level_room: int) -> bool:
+    """Returns whether it came to the end without a stop."""
+    errands, last_turn = crew.errands, fit.rule.max_leaves - 2
+    for turn in range(last_turn + 1):
+        index, is_own = take_turn(errands, table.nodes, last_turn - turn)
+        if index == NO_ERRAND:
+            break
+        if is_own:
+            if _must_stop(table, member, level_room):
+                return False
+            hands = member.alone if _is_left_alone(table, crew, index) else crew
+            _expand(fit, table, hands, member, index, turn == last_turn)
+        n_tries = 0
+        while is_under_way(errands, index):
+            if _is_called_off(crew, member):
+                return False
+            if n_tries or not _run_errand(fit, table, crew, member, level_room):
+                n_tries = linger(n_tries)
+        offer(errands, table.nodes, table.nodes[index].first_child, 2, turn)
+    return True
+
+
 @inline
 def _grow_best_first(
     fit: Fit, table: Table, crew: Crew, member: Member, root: int, level_room: int
 ) -> None:
     """After a stop, this goes over the nodes that are already grown, and then carries on."""
-    nodes, heap, last_turn = table.nodes, member.scratch.waiting, fit.rule.max_leaves - 2
+    nodes, n_tries = table.nodes, 0
     if nodes[root].column == UNSEARCHED and not _must_stop(table, member, level_room):
         _search(fit, table, crew, member, root)
-    count = push(nodes, heap, 0, root, 0)
-    for turn in range(last_turn + 1):
-        if count == 0:
+    offer(crew.errands, nodes, root, 1, 0)
+    is_grown = _take_turns(fit, table, crew, member, level_room)
+    while True:
+        index, _ = take_turn(crew.errands, nodes, 0)
+        if index == NO_ERRAND:
             break
-        count -= 1
-        index = pop(nodes, heap, count)
-        first = nodes[index].first_child
-        if nodes[first].column == UNSEARCHED:
-            if _must_stop(table, member, level_room):
-                return
-            _split(fit, table, crew, member, index, turn == last_turn)
-            for child in range(first, first + 2):
-                nodes[child].column = LEAF
-                if turn < last_turn:
-                    _search(fit, table, crew, member, child)
-        for side in range(2):
-            count = push(nodes, heap, count, first + side, 2 * turn + side)
-    for left in range(count - 1, -1, -1):
-        node = nodes[pop(nodes, heap, left)]
-        node.column = nodes[node.first_child].column = nodes[node.first_child + 1].column = LEAF
-        node.slot = _free_slot(member.scratch, node.slot)
+        while is_under_way(crew.errands, index) and not _is_called_off(crew, member):
+            n_tries = linger(n_tries)
+        if is_grown and not _is_called_off(crew, member):
+            first = nodes[index].first_child
+            nodes[index].column = nodes[first].column = nodes[first + 1].column = LEAF
+            if crew.size == 1:  # only then may more trees follow
+                _free_slot(member.scratch, nodes[index].slot)
+
+
+@inline
+def _serve(fit: Fit, table: Table, crew: Crew, member: Member, level_room: int) -> None:
+    """Run errands, or else take pieces, until the leader is done."""
+    n_tries, heard = 0, -1
+    while not _is_called_off(crew, member):
+        news = fetch(crew.errands.notes, NEWS)
+        if news == heard:
+            n_tries = 0 if take_piece(fit, crew, member) else linger(n_tries)
+        elif not _run_errand(fit, table, crew, member, level_room):
+            heard = news
 
 
 @kernel
@@ -185,7 +256,7 @@ def grow_subtree(
     categories pass `level_room`.
     """
     if first == SERVE:
-        serve(fit, crew, member)
+        _serve(fit, table, crew, member, level_room)
         return
     for root in range(first, first + count):
         if fit.rule.max_leaves:

@@ -12,13 +12,17 @@ from gputree.kernels.cpu.binning import AHEAD, code_address, read_code
 from gputree.kernels.cpu.entries import class_end, fill_words, first_entry
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import add_pair, address, bit_length, prefetch
+from gputree.kernels.cpu.sparse import make_up_block, row_starts
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import AMOUNT, COUNT, WEIGHT, Bins, Fit, column_cells
-from gputree.kernels.struct import Int32s, Int64s
+from gputree.kernels.struct import Int32s, Int64s, Shorts
 
 BYTE_CELLS = column_cells(255)
 _FEW_COLUMNS, _SHORT_ROW_BYTES = 5, 64
 _COUNT_BITS = 16  # below the weight, where the two share a word
+NOT_LISTED = -1
+
+Listed = tuple[Int32s, Shorts]  # one block of `CellLists`: its rows' starts, or none, and its cells
 
 
 @inline
@@ -165,6 +169,19 @@ def _add_in_passes(
 
 
 @inline
+def _add_listed(
+    listed: Listed, rows: Int32s, words: Int64s, others: Int64s, is_paired: bool, cells: Int64s
+) -> None:
+    starts, items = listed
+    for i in range(len(words)):
+        prefetch(address(starts, rows[i + AHEAD]))
+        prefetch(address(items, starts[rows[min(i + AHEAD // 2, len(words) - 1)]]))
+        word, other = words[i], others[i]
+        for item in range(starts[rows[i]], starts[rows[i] + 1]):
+            _add_row(cells, items[item], word, other, is_paired)
+
+
+@inline
 def _add_words(
     bins: Bins,
     rows: Int32s,
@@ -175,8 +192,12 @@ def _add_words(
     others: Int64s,
     is_paired: bool,
     slopes: int,
+    listed: Listed,
 ) -> None:
     """`slopes` is where the next tile's words will be fetched from by row, or 0."""
+    if len(listed[0]):
+        _add_listed(listed, rows, words, others, is_paired, cells)
+        return
     n, size = len(columns), bins.code_size
     low, high = code_address(bins, 0, columns[0]), code_address(bins, 0, columns[n - 1])
     step, is_run, is_even = len(bins.binnings) * size, size == 1, True
@@ -222,8 +243,9 @@ def _add_rows(
     offsets: Int32s,
     cells: Int64s,
     slopes: int,
+    listed: Listed,
 ) -> None:
-    _add_words(bins, rows, words, columns, offsets, cells, words, False, slopes)
+    _add_words(bins, rows, words, columns, offsets, cells, words, False, slopes, listed)
 
 
 @helper
@@ -261,8 +283,16 @@ def add_entries(
     n_columns: int,
     cells: Int64s,
     stride: int,
+    block: int,
 ) -> None:
-    """Add a plane's entries to `cells`, in the first `n_columns` of the scratch's block."""
+    """Add a plane's entries to `cells`, in the first `n_columns` of the scratch's block.
+
+    Unless `block` is `NOT_LISTED`, it is their number in `scratch.lists`.
+    """
+    lists = scratch.lists
+    listed = lists.starts[0:0], lists.cells
+    if block != NOT_LISTED:
+        listed = row_starts(lists, block), lists.cells[lists.block_starts[block] :]
     columns, offsets = scratch.block_columns[0:n_columns], scratch.block_offsets
     n_cells = offsets[n_columns - 1] + bins.binnings[columns[n_columns - 1]].n_bins + 1
     n_words, first = plane.n_built, first_entry(fit.entries, node)
@@ -281,7 +311,7 @@ def add_entries(
         if bits:
             packed, sums = paired[0:n_cells], cells[stride:]
             clear(packed)
-            _add_rows(bins, rows, amounts, columns, offsets, packed, slopes)
+            _add_rows(bins, rows, amounts, columns, offsets, packed, slopes, listed)
             for i in range(n_cells):
                 cells[i] += sign * (packed[i] & ((1 << bits) - 1))
                 sums[i] += sign * (packed[i] >> bits)
@@ -295,16 +325,18 @@ def add_entries(
                 n_paired = paired_weight = 0
             if n_paired == 0:
                 clear(paired)
-            _add_words(bins, rows, words, columns, offsets, paired, amounts, True, slopes)
+            _add_words(bins, rows, words, columns, offsets, paired, amounts, True, slopes, listed)
             n_paired, paired_weight = n_paired + n, paired_weight + weight
             continue
         for word in range(n_words):
             fill_words(fit, node, plane.word + word, start, start + n, words)
             for i in range(n if sign < 0 else 0):
                 words[i] = -words[i]
-            _add_rows(bins, rows, words, columns, offsets, cells[word * stride :], 0)
+            _add_rows(bins, rows, words, columns, offsets, cells[word * stride :], 0, listed)
     if n_paired:
         _unpair(paired, sign, cells, stride)
+    for word in range(n_words if block != NOT_LISTED else 0):
+        make_up_block(bins, columns[0], columns[0] + n_columns, cells[word * stride :])
 
 
 @inline
@@ -328,7 +360,9 @@ def add_to_block(
     for c in range(count):
         scratch.block_columns[c] = first + c
         scratch.block_offsets[c] = binnings[first + c].offset - base
-    add_entries(fit, bins, node, plane, sign, scratch, count, cells[base:], len(bins.edges))
+    n_blocks = len(scratch.lists.block_starts) - 1  # if there are lists, these are their blocks
+    block = -(-first * n_blocks // len(binnings)) if n_blocks > 0 else NOT_LISTED
+    add_entries(fit, bins, node, plane, sign, scratch, count, cells[base:], len(bins.edges), block)
 
 
 @inline

@@ -4,7 +4,7 @@ from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.layout import LEAF, Nodes, Table
 from gputree.kernels.struct import Bytes, Int32s, Int64s, Struct
 
-_NODE_MASK = (1 << 32) - 1  # an item of the heap is a node, below the turn at which it arrived
+NODE_MASK = (1 << 32) - 1  # an item of the heap is a node, below the turn at which it arrived
 
 
 class Replay(Struct):
@@ -16,8 +16,9 @@ class Replay(Struct):
 
 
 @inline
-def _precedes(nodes: Nodes, item: int, other: int) -> bool:
-    gain, other_gain = nodes[item & _NODE_MASK].gain, nodes[other & _NODE_MASK].gain
+def precedes(nodes: Nodes, item: int, other: int) -> bool:
+    """Of two items of the heap."""
+    gain, other_gain = nodes[item & NODE_MASK].gain, nodes[other & NODE_MASK].gain
     return gain > other_gain or (gain == other_gain and item < other)
 
 
@@ -27,7 +28,7 @@ def push(nodes: Nodes, heap: Int64s, count: int, node: int, turn: int) -> int:
     if nodes[node].column < 0:
         return count
     item, place = turn << 32 | node, count
-    while place and _precedes(nodes, item, heap[(place - 1) >> 1]):
+    while place and precedes(nodes, item, heap[(place - 1) >> 1]):
         heap[place], place = heap[(place - 1) >> 1], (place - 1) >> 1
     heap[place] = item
     return count + 1
@@ -39,12 +40,12 @@ def pop(nodes: Nodes, heap: Int64s, count: int) -> int:
     first, item, place = heap[0], heap[count], 0
     while 2 * place + 1 < count:
         child = 2 * place + 1
-        child += child + 1 < count and _precedes(nodes, heap[child + 1], heap[child])
-        if not _precedes(nodes, heap[child], item):
+        child += child + 1 < count and precedes(nodes, heap[child + 1], heap[child])
+        if not precedes(nodes, heap[child], item):
             break
         heap[place], place = heap[child], child
     heap[place] = item
-    return first & _NODE_MASK
+    return first & NODE_MASK
 
 
 @kernel

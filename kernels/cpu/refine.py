@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numba import int64
 
-from gputree.kernels.cpu.binning import gather_codes, is_range
+from gputree.kernels.cpu.binning import gather_codes, is_range, zero_code
 from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
 from gputree.kernels.cpu.entries import fill_words, first_entry
 from gputree.kernels.cpu.groups import by_rank, scan_in_order, take_found
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import address, count_ones, peek, prefetch, trailing_zeros
 from gputree.kernels.cpu.ranking import rank_keys
+from gputree.kernels.cpu.sparse import is_looked_up, look_up, note_entries
 from gputree.kernels.cpu.workspace import TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import (
     GAIN_SLACK,
@@ -46,6 +47,16 @@ def _window(fit: Fit, cut: Any) -> tuple[int, int]:
     return low, cut.high_bin - (not is_range(fit.bins, binning, cut.high_bin))
 
 
+@inline
+def _mark_of(
+    visit: Visit, code: int, by_level: bool, low: int, high: int, missing_code: int
+) -> int:
+    if by_level:
+        return visit.level_marks[code]
+    mark = WINDOW * (code >= low) - (WINDOW - RIGHT) * (code > high)
+    return mark + (MISSING - RIGHT) * (code == missing_code)
+
+
 @helper
 def mark_entries(fit: Fit, visit: Visit, scratch: Scratch, start: int, stop: int) -> None:
     """Mark the node's entries `start` to `stop` by their bin in the cut's column."""
@@ -54,16 +65,23 @@ def mark_entries(fit: Fit, visit: Visit, scratch: Scratch, start: int, stop: int
     rows = fit.entries.rows[first_entry(fit.entries, node) :]
     by_level, missing_code = binning.is_categorical != 0, binning.n_bins
     low, high = (0, 0) if by_level else _window(fit, cut)
+    if is_looked_up(bins, scratch, cut.column, stop - start):
+        own, marks = rows[start:stop], node_marks[start:stop]
+        usual = _mark_of(visit, zero_code(bins, binning), by_level, low, high, missing_code)
+        for i in range(len(marks)):
+            marks[i] = usual
+        note_entries(scratch, own)
+        for i in range(look_up(bins, scratch, cut.column, own)):
+            code = scratch.codes[i]
+            marks[scratch.ranks[i]] = _mark_of(visit, code, by_level, low, high, missing_code)
+        return
     for first in range(start, stop, TILE_ENTRIES):
         codes, marks = scratch.codes[0 : min(TILE_ENTRIES, stop - first)], node_marks[first:]
         gather_codes(bins, cut.column, rows[first:], codes)
-        if by_level:
-            for i in range(len(codes)):
-                marks[i] = visit.level_marks[codes[i]]
-        else:
-            for i in range(len(codes)):
-                mark = WINDOW * (codes[i] >= low) - (WINDOW - RIGHT) * (codes[i] > high)
-                marks[i] = mark + (MISSING - RIGHT) * (codes[i] == missing_code)
+        for i in range(len(codes) if by_level else 0):
+            marks[i] = _mark_of(visit, codes[i], True, low, high, missing_code)
+        for i in range(0 if by_level else len(codes)):
+            marks[i] = _mark_of(visit, codes[i], False, low, high, missing_code)
 
 
 @inline

@@ -10,20 +10,22 @@ from gputree.kernels.cpu.categories import is_better, search_categories
 from gputree.kernels.cpu.columns import power_of_two
 from gputree.kernels.cpu.criteria import NO_GAIN, measure_classes, measure_values
 from gputree.kernels.cpu.draws import draw_column
-from gputree.kernels.cpu.entries import fill_words, is_count, rescale
+from gputree.kernels.cpu.entries import fill_words, first_entry, is_count, rescale
 from gputree.kernels.cpu.groups import (
     Groups,
     by_rank,
+    fill_all_words,
     occupied_bits,
     rank_entries,
     scan_in_order,
     take_found,
 )
-from gputree.kernels.cpu.histogram import add_entries, clear, lay_planes
+from gputree.kernels.cpu.histogram import NOT_LISTED, add_entries, clear, lay_planes
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.machine import count_ones, trailing_zeros
 from gputree.kernels.cpu.sieve import Sifting, begin_sifting, end_sifting, may_win, sum_meshes
+from gputree.kernels.cpu.sparse import is_looked_up, look_up, make_up_total, note_entries
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import (
     GINI,
@@ -174,6 +176,27 @@ def search_groups(
         cut.is_refined = is_raw or fit.rule.refines
 
 
+@helper
+def _add_stored(
+    fit: Fit, visit: Visit, scratch: Scratch, column: int, cells: Int64s, stride: int
+) -> None:
+    """Sum every plane of one sparse column."""
+    node = visit.node[0]
+    rows = fit.entries.rows[first_entry(fit.entries, node) :][0 : node.n_rows]
+    if scratch.has_words[0] < 2:
+        fill_all_words(fit, visit, scratch)
+        note_entries(scratch, rows)
+        scratch.has_words[0] = 2
+    count = look_up(fit.bins, scratch, column, rows)
+    for p in range(visit.totals[0].n_planes):
+        plane, own = visit.planes[p], cells[p * stride :]
+        words = scratch.words[plane.word * len(scratch.keys) :]
+        for i in range(count):
+            place = scratch.ranks[i]
+            own[scratch.codes[i]] += words[place] * ((plane.start <= place) & (place < plane.stop))
+        make_up_total(fit.bins, column, plane.total, own)
+
+
 @inline
 def draw_block(
     fit: Fit, visit: Visit, scratch: Scratch, first: int, last: int, is_stored: bool
@@ -195,13 +218,18 @@ def draw_block(
             if stride + width > room:
                 break
             scratch.block_columns[n_dense], scratch.block_offsets[n_dense] = column, stride
-            scratch.places[count] = stride
-            n_dense, stride = n_dense + 1, stride + width
+            scratch.places[count], stride = stride, stride + width
+            n_dense += not is_looked_up(fit.bins, scratch, column, node.n_rows)
         count += 1
     clear(scratch.block[0 : n_planes * stride])
     for p in range(n_planes if n_dense else 0):
         cells = scratch.block[p * stride :]
-        add_entries(fit, fit.bins, node, visit.planes[p], 1, scratch, n_dense, cells, stride)
+        plane = visit.planes[p]
+        add_entries(fit, fit.bins, node, plane, 1, scratch, n_dense, cells, stride, NOT_LISTED)
+    for turn in range(count if len(scratch.entry_by_row) else 0):
+        column, place = scratch.drawn[turn], scratch.places[turn]
+        if place >= 0 and is_looked_up(fit.bins, scratch, column, node.n_rows):
+            _add_stored(fit, visit, scratch, column, scratch.block[place:], stride)
     return count, stride
 
 

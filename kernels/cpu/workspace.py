@@ -1,6 +1,6 @@
 """The memory that a thread searches in."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -52,15 +52,36 @@ class Sieve(Struct):
     walks: Shorts  # (n_columns, size, 2): in that order, a mesh's start and its last value's
 
 
-NO_SIEVE = Sieve.blank()
+class CellLists(Struct):
+    """In each block of a sparse matrix's columns, the cells of each row: see `sparse.py`."""
+
+    block_starts: Int64s  # in `cells`
+    starts: Int32s  # (blocks, rows + 1)
+    cells: Shorts  # counted from the block's first. Its first column is listed in full
+
+
+NO_SIEVE, NO_LISTS = Sieve.blank(), CellLists.blank()
+
+
+class Aids(NamedTuple):
+    """What a fit makes once, where it speeds the search."""
+
+    sieve: Sieve = NO_SIEVE
+    lists: CellLists = NO_LISTS
+    n_sparse_rows: int = 0  # those of the matrix, if it is sparse
+
+
+NO_AIDS = Aids()
 
 
 class Scratch(Struct):
     """A thread's own arrays. Most are far longer than a fit ever touches."""
 
-    cancelled: Bytes  # shared by all threads, as is the next
+    cancelled: Bytes  # shared by all threads, as are the next two
     sieve: Sieve
-    has_words: Bytes  # `words` holds the visited node's
+    lists: CellLists
+    has_words: Bytes  # 1 if `words` holds the visited node's, and 2 if `entry_by_row` does too
+    entry_by_row: Int32s  # empty unless the matrix is sparse
 
     # By entry of the visited node.
     words: Int64s  # (3, entries): its WEIGHT, AMOUNT and COUNT

@@ -12,6 +12,7 @@ from gputree.backends.cpu.bundles import bundle_columns
 from gputree.backends.cpu.memory import subtracts
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.cpu.sieve import make_sieve
+from gputree.backends.cpu.sparse import list_rows
 from gputree.backends.cpu.stand import PIECE_VALUES, CpuStand
 from gputree.backends.entries import double_entries
 from gputree.backends.protocol import Allocate, Edges, Findings, Grow, Marking, Planting, Scorer
@@ -26,6 +27,7 @@ from gputree.kernels.cpu.binning import TILE_ROWS, Tile, bin_rows
 from gputree.kernels.cpu.entries import Source, fill_entries
 from gputree.kernels.cpu.method import Desk
 from gputree.kernels.cpu.sums import Summing, sum_nodes
+from gputree.kernels.cpu.workspace import NO_LISTS, Aids
 from gputree.kernels.layout import ROOT, Bins, Entries, Fit, Rule, Survey
 from gputree.model.tree import Tree
 
@@ -92,9 +94,7 @@ class CpuBackend:
         n_trees, threads = len(planting.bags.keys), self._threads
         if self._source is None:
             self._source = self._all_entries(planting.rule)
-            self._bundles = bundle_columns(self._bins, subtracts(planting.rule, self._bins))
-            n_rows = self._problem.features.n_rows
-            self._sieve = make_sieve(self._bins, planting.rule, n_rows, n_trees, threads)
+            self._make_aids(planting.rule, n_trees)
         if n_trees == 1:
             return grow(self._start(planting, range(1), 1, None))
         # Small trees share a stand, which spreads the cost of its calls from Python.
@@ -132,14 +132,20 @@ class CpuBackend:
         for name in vars(self).keys() - {"_blocks"}:
             delattr(self, name)
 
+    def _make_aids(self, rule: Rule, n_trees: int) -> None:
+        bins, n_rows, threads = self._bins, self._problem.features.n_rows, self._threads
+        is_sparse, sums_all = self._blocks[0].is_sparse, subtracts(rule, bins)
+        lists = list_rows(bins, n_rows, threads) if is_sparse and sums_all else NO_LISTS
+        self._bundles = bundle_columns(bins, sums_all and lists is NO_LISTS)
+        sieve = make_sieve(bins, rule, n_rows, n_trees, threads)
+        self._aids = Aids(sieve, lists, n_rows * is_sparse)
+
     def _new_entries(
         self, rule: Rule, labels: NDArray[np.int32], has_weights: bool, n_trees: int = 1
     ) -> Entries:
-        slopes, count = (
-            self._scorer.slopes if self._scorer else None,
-            self._problem.weights.n_active,
-        )
-        return double_entries(n_trees * count, rule, labels, has_weights, slopes)
+        slopes = self._scorer.slopes if self._scorer else None
+        count = n_trees * self._problem.weights.n_active
+        return double_entries(count, rule, labels, has_weights, slopes)
 
     def _all_entries(self, rule: Rule) -> Entries:
         values = to_host(self._problem.target.values)
@@ -162,7 +168,7 @@ class CpuBackend:
             threads = self._threads if thread is None else self._threads.inline()
             threads = threads.at_most(1) if size > 1 else threads
             stand = self._stands[thread, size] = CpuStand(
-                fit, self._bundles, threads, self._blocks, self._scorer, self._sieve
+                fit, self._bundles, threads, self._blocks, self._scorer, self._aids
             )
         fit, start = stand.fit, 0
         fill_bags(source, bags, trees.start, trees.stop, fit, self._problem.weights.total)

@@ -10,18 +10,19 @@ from numpy.typing import DTypeLike, NDArray
 
 from gputree.kernels.cpu.bundles import Bundles
 from gputree.kernels.cpu.crew import Store
+from gputree.kernels.cpu.errands import NOTE_WORDS, Errands
 from gputree.kernels.cpu.growth import CLAIMED_NODES
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.method import MOST_GROUPS, Desk
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import (
     BLOCK_COLUMNS,
-    NO_SIEVE,
+    NO_AIDS,
     PLANE,
     TILE_ENTRIES,
     TOTALS,
+    Aids,
     Scratch,
-    Sieve,
     Visit,
 )
 from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Bins, Fit, Rule, Table, plane_count
@@ -82,7 +83,9 @@ def new_store(fit: Fit, bundles: Bundles, n_threads: int, dealt_rows: int) -> St
     min_rows = int(passes * size / n_columns) + 16
     if not subtracts(rule, fit.bins):
         min_rows = n_rows + 1
-    n_waiting = rule.max_leaves or (4 * n_rows // dealt_rows if dealt_rows else 0)
+    n_waiting = min(n_threads, 2) * rule.max_leaves or (
+        4 * n_rows // dealt_rows if dealt_rows else 0
+    )
     wanted = n_waiting + n_threads * (2 + (n_rows // min_rows).bit_length())
     n_slots = min(wanted, 2 * (n_rows // min_rows), 4 * n_threads * _MOST_STORED_CELLS // size)
     return Store(aligned_words(n_slots * size), size, min_rows, bundles)
@@ -91,7 +94,8 @@ def new_store(fit: Fit, bundles: Bundles, n_threads: int, dealt_rows: int) -> St
 def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
     """Room for any trees' nodes, and how many levels threads may list after a call to stop."""
     rule, n_rows = fit.rule, len(fit.entries.marks)
-    n_leaves = min(1 << min(rule.max_depth, 31), 2 * rule.max_leaves or n_rows) * len(fit.roots)
+    n_leaves = 2 * min(n_threads, 2) * rule.max_leaves  # with those whose turn never comes
+    n_leaves = min(1 << min(rule.max_depth, 31), n_leaves or n_rows) * len(fit.roots)
     n_leaves = min(n_leaves, n_rows // rule.min_samples_leaf + len(fit.roots))
     n_nodes = 2 * n_leaves + n_threads * CLAIMED_NODES + 1
     spare = 2 * n_threads * most_levels
@@ -99,8 +103,17 @@ def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
     return Table(unbacked(n_nodes, NODE), levels, np.zeros(3, np.int64)), spare
 
 
+def new_errands(fit: Fit, table: Table, most_rows: int) -> Errands:
+    """Room for best-first growth."""
+    n_leaves = min(fit.rule.max_leaves, len(table.nodes))
+    states = unbacked(len(table.nodes) if n_leaves else 0, np.int64)
+    return Errands(
+        np.empty(n_leaves + 1, np.int64), states, np.zeros(NOTE_WORDS, np.int64), most_rows
+    )
+
+
 def new_scratch(
-    fit: Fit, store: Store | None, cancelled: NDArray[np.uint8], sieve: Sieve = NO_SIEVE
+    fit: Fit, store: Store | None, cancelled: NDArray[np.uint8], aids: Aids = NO_AIDS
 ) -> Scratch:
     """Room for any node. The system backs only the pages that are touched."""
     widest = int(fit.bins.binnings["n_bins"].max()) + 2 * LANES
@@ -110,6 +123,7 @@ def new_scratch(
     n_slots = len(store.cells) // store.size if store else 0
     lengths = [
         ("has_words", 1),
+        ("entry_by_row", aids.n_sparse_rows),
         ("codes keys ranks", n_entries),
         ("sort_keys sort_places", 2 * n_entries),
         ("words sort_ranges", 3 * n_entries),
@@ -120,8 +134,8 @@ def new_scratch(
         ("paired", _BLOCK_CELLS),
         ("window_planes", plane_count(fit.rule)),
         ("drawn places block_columns block_offsets sifted mesh_sums", BLOCK_COLUMNS),
-        ("by_row", 2 * len(sieve.order) // len(fit.bins.binnings)),
-        ("mesh_cells", 2 * sieve.size * BLOCK_COLUMNS),
+        ("by_row", 2 * len(aids.sieve.order) // len(fit.bins.binnings)),
+        ("mesh_cells", 2 * aids.sieve.size * BLOCK_COLUMNS),
         ("block", n_block),
         (
             "partial",
@@ -130,7 +144,7 @@ def new_scratch(
         ("holdings", 3),
         ("n_searched", 1),
         ("free_slots", n_slots),
-        ("waiting", max(fit.rule.max_leaves + 1, 64)),
+        ("waiting", 64),
     ]
     places, size = [], 0
     for names, count in lengths:
@@ -141,7 +155,7 @@ def new_scratch(
     memory = aligned_words(size // 8) if size < _HUGE_PAGES else unbacked(size, np.uint8)
     arrays = {name: np.frombuffer(memory, item, n, offset) for name, item, n, offset in places}
     arrays["n_searched"][0] = arrays["by_row"][:] = 0
-    return Scratch(cancelled, sieve, **arrays)
+    return Scratch(cancelled, aids.sieve, aids.lists, **arrays)
 
 
 def new_desk(fit: Fit, cancelled: NDArray[np.uint8]) -> Desk:

@@ -41,9 +41,13 @@ class CpuScorer:
         self.scores = Scores(sums=empty(len(baseline) * features.n_rows, np.float64), **given)
         self.scores.sums.reshape(len(baseline), -1)[:] = baseline[:, None]
         self.slopes = empty(n_words * len(self.scores.sums), np.int64)
-        self._grading = lru_cache(1)(
-            partial(Grading, self.slopes, n_words == 2)
-        )  # scales seldom move
+        # Scales seldom move, so the last is kept.
+        self._grading = lru_cache(1)(partial(Grading, self.slopes, n_words == 2))
+        self._owed: Callable[[int, int], None] | None = None
+        share = max(-(-self._n_rows // threads.count), WORK_PER_THREAD // len(baseline))
+        most = _MOST_TASK_SCORES // len(baseline)
+        # For one thread, and for all.
+        self._spans = [spans(0, self._n_rows, min(n, most)) for n in (self._n_rows, share)]
         self._found = np.empty((threads.count, 16), np.int64)  # a thread's own cache lines
         by_row = "losses", "gradients", "hessians", "highest", "totals"
         self._sheets = [
@@ -58,21 +62,27 @@ class CpuScorer:
 
     def grade(self, loss_scale: float, *slope_scales: float) -> NDArray[np.int64]:
         found, grading = self._found, self._grading(loss_scale, *slope_scales)
+        owed, self._owed = self._owed, None
         found.fill(0)
-        self.share_rows(
-            self._threads, lambda t, span: grade_rows(self.scores, grading, self._sheets[t], *span)
-        )
+
+        def grade_span(thread: int, span: tuple[int, int]) -> None:
+            if owed:
+                owed(*span)
+            grade_rows(self.scores, grading, self._sheets[thread], *span)
+
+        self._threads.map(grade_span, self._spans[self._threads.count > 1])
         return merged_grades(found[:, :4])
 
     def add_trees(self, router: Router, ballots: Ballots) -> None:
         poll = Poll(NO_BAGS, self.scores.sums, 1, self._features.n_rows, np.empty(0, np.int32))
         add_ballots(router, ballots, poll, self._features, self._threads)
 
-    def share_rows(self, threads: Threads, task: Callable[[int, tuple[int, int]], None]) -> None:
-        """Run `task(thread, (start, stop))` over all the rows."""
-        n_rows, n_outputs = self._n_rows, len(self.scores.sums) // self._n_rows
-        if len(self.scores.sums) <= WORK_PER_THREAD:
-            task(0, (0, n_rows))
-            return
-        share = max(-(-n_rows // threads.count), WORK_PER_THREAD // n_outputs)
-        threads.map(task, spans(0, n_rows, min(share, _MOST_TASK_SCORES // n_outputs)))
+    def add_steps(self, add: Callable[[int, int], None], threads: Threads) -> None:
+        """Have `add(start, stop)` called on all the rows.
+
+        A round's only tree keeps its entries until the next grading, whose threads can do it.
+        """
+        if len(self.scores.sums) == self._n_rows:
+            self._owed = add
+        else:
+            threads.map(lambda _, span: add(*span), self._spans[threads.count > 1])

@@ -7,7 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from gputree.backends.cpu.memory import new_scratch, new_store, new_table, new_visit, unbacked
+from gputree.backends.cpu.memory import (
+    new_errands,
+    new_scratch,
+    new_store,
+    new_table,
+    new_visit,
+    unbacked,
+)
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.listing import grove_of, read_shapes
 from gputree.backends.protocol import Advance, Grove, Planting, Records
@@ -19,7 +26,7 @@ from gputree.kernels.cpu.crew import BOARD_WORDS, IS_OVER, Crew, Member
 from gputree.kernels.cpu.growth import SERVE, grow_subtree
 from gputree.kernels.cpu.leaves import add_steps, find_quantiles
 from gputree.kernels.cpu.readout import tally_leaves
-from gputree.kernels.cpu.workspace import NO_SIEVE, Sieve
+from gputree.kernels.cpu.workspace import NO_AIDS, Aids, Visit
 from gputree.kernels.layout import N_LEVELS, N_NODES, UNSEARCHED, Fit, Leaves, Table, Tallies
 from gputree.model.branching import Census
 from gputree.model.lists import Ints
@@ -27,6 +34,7 @@ from gputree.model.tree import label_type
 
 DEALT_ROWS = 1 << 17  # a subtree of no more rows works within a core's share of the cache
 PIECE_VALUES = 1 << 16  # fewer are not worth handing to another thread
+ERRAND_ROWS, _ERRAND_VALUES = 1 << 18, 1 << 23  # in the nodes that all threads expand apart
 _SHORT_WORK = 1 << 30  # rows x levels x columns x classes
 
 
@@ -57,7 +65,7 @@ class CpuStand:
         threads: Threads,
         blocks: list[Block],
         scorer: CpuScorer | None,
-        sieve: Sieve = NO_SIEVE,
+        aids: Aids = NO_AIDS,
     ) -> None:
         self.fit, self._scorer = fit, scorer
         # Kernels know the raw columns by address, and an interrupted thread may still be reading.
@@ -73,13 +81,20 @@ class CpuStand:
         store, visit = new_store(fit, bundles, n_threads, self._dealt_rows), new_visit(fit)
         self._table, self._spare_levels = new_table(fit, n_threads, len(visit.levels))
         self._rooting = Rooting(fit.roots, self._table.nodes)
-        self._crew = Crew(n_threads, PIECE_VALUES, np.zeros(BOARD_WORDS, np.int64), visit, store)
-        self._alone, self._members = [], []
-        for _ in range(n_threads):
-            own = new_visit(fit)
-            self._alone.append(Crew(1, PIECE_VALUES, np.zeros(BOARD_WORDS, np.int64), own, store))
+        errand_rows = min(ERRAND_ROWS, _ERRAND_VALUES // n_columns) // n_threads
+        errands = new_errands(fit, self._table, errand_rows)
+
+        def new_crew(size: int, visit: Visit) -> Crew:
+            return Crew(size, PIECE_VALUES, np.zeros(BOARD_WORDS, np.int64), visit, store, errands)
+
+        def new_member(own: Visit) -> Member:
             shared = replace(own, node=visit.node, totals=visit.totals, planes=visit.planes)
-            self._members.append(Member(new_scratch(fit, store, threads.cancelled, sieve), shared))
+            return Member(
+                new_scratch(fit, store, threads.cancelled, aids), shared, new_crew(1, own)
+            )
+
+        self._crew = new_crew(n_threads, visit)
+        self._members = [new_member(new_visit(fit)) for _ in range(n_threads)]
         self._n_reported = 0
 
     def start(self, planting: Planting, trees: range) -> "CpuStand":
@@ -144,7 +159,7 @@ class CpuStand:
     def add_steps(self, leaves: Records) -> None:
         assert self._scorer is not None
         common = self.fit, self._scorer.scores, Leaves(leaves, self.trees.start)
-        self._scorer.share_rows(self._threads, lambda _, span: add_steps(*common, *span))
+        self._scorer.add_steps(partial(add_steps, *common), self._threads)
 
     def _deal(self, count: int, task: Callable[[int, tuple[int, int]], None]) -> None:
         self._threads.map(task, spans(0, count, -(-count // (8 * self._crew.size - 7))))
@@ -174,5 +189,5 @@ class CpuStand:
         self._threads.map(work, [0] + [SERVE] * (crew.size - 1), self._is_long, report)
 
     def _grow_alone(self, thread: int, root: int) -> None:
-        crew, member = self._alone[thread], self._members[thread]
-        grow_subtree(self.fit, self._table, crew, member, root, 1, self._level_room(), 0)
+        member = self._members[thread]
+        grow_subtree(self.fit, self._table, member.alone, member, root, 1, self._level_room(), 0)

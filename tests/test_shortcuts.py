@@ -1,0 +1,113 @@
+"""Work that is skipped, done early or done another way never changes a model."""
+
+from concurrent.futures import CancelledError
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import gputree
+from gputree.backends.cpu import stand
+from tests.support import assert_same_bits, assert_same_trees, messy_table
+
+pytestmark = pytest.mark.filterwarnings("ignore:y holds 3 whole numbers")
+
+
+@pytest.mark.parametrize("n_jobs", [2, 5])
+@pytest.mark.parametrize("errand_rows", [300, 10**6])
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("cart", 3, {"max_leaf_nodes": 200}),
+        ("cart", 0, {"max_leaf_nodes": 10**6}),
+        ("boosting", 2, {"n_estimators": 12}),
+        ("boosting", 0, {"n_estimators": 6, "loss": "absolute_error", "max_leaf_nodes": 9}),
+    ],
+)
+def test_nodes_that_are_expanded_early_change_nothing(
+    low_tiers, monkeypatch, n_jobs, errand_rows, model, n_classes, options
+):
+    monkeypatch.setattr(stand, "ERRAND_ROWS", errand_rows)
+    X, y, categorical = messy_table(0, 4000, n_classes)
+    options = options | {"categorical_features": categorical, "backend": "cpu", "random_state": 0}
+
+    fits = [gputree.fit(X, y, model=model, n_jobs=count, **options) for count in (1, n_jobs)]
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
+
+
+def test_a_cancelled_stand_raises_before_it_is_read(monkeypatch):
+    X, y, _ = messy_table(0, 500, 2)
+    grow, reads = stand.grow_subtree, []
+
+    def grow_and_cancel(fit, table, crew, member, *others):
+        grow(fit, table, crew, member, *others)
+        member.scratch.cancelled[0] = 1
+
+    monkeypatch.setattr(stand, "grow_subtree", grow_and_cancel)
+    monkeypatch.setattr(stand.CpuStand, "read", reads.append)
+
+    with pytest.raises(CancelledError):
+        gputree.fit(X, y, n_jobs=1)
+    assert not reads
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("cart", 2, {"max_depth": 4}),
+        ("cart", 0, {"max_depth": 4, "min_samples_leaf": 5}),
+        ("boosting", 2, {"n_estimators": 3, "max_depth": 3, "l2_regularization": 9.0}),
+        ("boosting", 0, {"n_estimators": 3, "max_depth": 3, "monotonic_cst": [1, 0, 0, 0, 0]}),
+    ],
+)
+def test_the_bound_on_categories_finds_what_sorting_them_all_does(
+    cupy, seed, model, n_classes, options
+):
+    """CUDA sorts every column. These tie or nearly do, and some levels are nearly pure."""
+    rng = np.random.default_rng(seed)
+    codes = (rng.random((1500, 2)) ** 2 * [30, 200]).astype(int)
+    twin = np.where(rng.random(1500) < 0.02, np.nan, codes[:, 0])
+    effects = [rng.choice([-1, 1], 200), rng.standard_cauchy(200)][seed % 2]
+    X = np.column_stack([effects[codes[:, 0]], codes, twin, codes[:, 1]])
+    score = effects[codes].sum(axis=1) + rng.normal(size=1500) * (seed // 2)
+    weights = 10 ** rng.uniform(-3, 3, 1500) if seed % 3 == 1 else None
+    options = options | {"categorical_features": [1, 2, 3, 4], "sample_weight": weights}
+    options |= {"model": model, "task": "classification" if n_classes else "regression"}
+
+    y = score > 0 if n_classes else score
+    fits = [gputree.fit(X, y, backend=side, random_state=0, **options) for side in ("cpu", "cuda")]
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("cart", 3, {}),
+        ("cart", 0, {"min_samples_leaf": 4, "max_depth": 12}),
+        ("forest", 3, {"n_estimators": 2}),
+        ("forest", 0, {"n_estimators": 3, "max_features": 9, "min_samples_leaf": 3}),
+        ("boosting", 2, {"n_estimators": 4, "subsample": 0.8}),
+        ("boosting", 0, {"n_estimators": 3, "max_features": 0.3}),
+    ],
+)
+def test_summing_only_stored_values_gives_the_dense_trees(
+    low_tiers, n_jobs, is_weighted, model, n_classes, options
+):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 150)) * (rng.random((3000, 150)) < rng.random(150) ** 6)
+    X[:, 1::3], X[:, 2::9], X[:, 5] = X[:, 1::3].round(), abs(X[:, 2::9]), 0
+    score = X @ rng.normal(size=150)
+    X[rng.random(X.shape) < 0.002] = np.nan
+    y = np.digitize(score, [0, 1][: n_classes - 1]) if n_classes else score
+    weights = rng.integers(0, 4, 3000) / 3 if is_weighted else None
+    options = options | {"model": model, "sample_weight": weights, "categorical_features": [1, 4]}
+    options |= {"n_jobs": n_jobs, "backend": "cpu", "random_state": 0}
+
+    fits = [gputree.fit(given, y, **options) for given in (X, sparse.csc_array(X))]
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
