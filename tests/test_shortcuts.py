@@ -57,6 +57,7 @@ def test_a_cancelled_stand_raises_before_it_is_read(monkeypatch):
     ("model", "n_classes", "options"),
     [
         ("cart", 2, {"max_depth": 4}),
+        ("cart", 4, {"max_depth": 4}),
         ("cart", 0, {"max_depth": 4, "min_samples_leaf": 5}),
         ("boosting", 2, {"n_estimators": 3, "max_depth": 3, "l2_regularization": 9.0}),
         ("boosting", 0, {"n_estimators": 3, "max_depth": 3, "monotonic_cst": [1, 0, 0, 0, 0]}),
@@ -67,7 +68,7 @@ def test_the_bound_on_categories_finds_what_sorting_them_all_does(
 ):
     """CUDA sorts every column. These tie or nearly do, and some levels are nearly pure."""
     rng = np.random.default_rng(seed)
-    codes = (rng.random((1500, 2)) ** 2 * [30, 200]).astype(int)
+    codes = (rng.random((1500, 2)) ** 2 * [30 - 20 * (seed == 3), 200]).astype(int)
     twin = np.where(rng.random(1500) < 0.02, np.nan, codes[:, 0])
     effects = [rng.choice([-1, 1], 200), rng.standard_cauchy(200)][seed % 2]
     X = np.column_stack([effects[codes[:, 0]], codes, twin, codes[:, 1]])
@@ -76,7 +77,7 @@ def test_the_bound_on_categories_finds_what_sorting_them_all_does(
     options = options | {"categorical_features": [1, 2, 3, 4], "sample_weight": weights}
     options |= {"model": model, "task": "classification" if n_classes else "regression"}
 
-    y = score > 0 if n_classes else score
+    y = np.digitize(score, [0, 1, 3][: n_classes - 1]) if n_classes else score
     fits = [gputree.fit(X, y, backend=side, random_state=0, **options) for side in ("cpu", "cuda")]
 
     (assert_same_bits if model == "cart" else assert_same_trees)(*fits)

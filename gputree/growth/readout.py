@@ -31,7 +31,7 @@ def cut_trees(grove: Grove, **common: Any) -> list[Tree]:
 
     def by_tree(name: str) -> Any:
         value = getattr(whole, name)
-        if name not in fields:
+        if name not in fields or not len(value):
             return repeat(value, len(grove.n_splits))
         own = starts[name if name in starts else name.partition("_")[0]].tolist()
         return [value[start:stop] for start, stop in pairwise(own)]

@@ -47,9 +47,10 @@ def code_address(bins: Bins, row: int, column: int) -> int:
 
 
 @inline
-def _gather(first: int, step: int, rows: Int32s, size: int, codes: Int32s) -> None:
+def _gather(first: int, step: int, rows: Int32s, size: int, codes: Int32s, is_cached: bool) -> None:
     for i in range(len(codes)):
-        prefetch(first + rows[i + AHEAD] * step)
+        if not is_cached:
+            prefetch(first + rows[i + AHEAD] * step)
         codes[i] = read_code(first + rows[i] * step, size)
 
 
@@ -59,13 +60,16 @@ def gather_codes(bins: Bins, column: int, rows: Int32s, codes: Int32s) -> None:
     first, step = code_address(bins, 0, column), len(bins.binnings) * bins.code_size
     if len(bins.codes_by_column):
         first, step = address(bins.codes_by_column, column * bins.column_size), bins.code_size
-    if step == 1 and bins.column_size <= _CACHED_BYTES:
-        for i in range(len(codes)):
-            codes[i] = read_code(first + rows[i], 1)
+    is_cached = step == bins.code_size and bins.column_size <= _CACHED_BYTES
+    # Constants, so that each copy is compiled for its size.
+    if is_cached and step == 1:
+        _gather(first, 1, rows, 1, codes, True)
+    elif is_cached and step == 2:
+        _gather(first, 2, rows, 2, codes, True)
     elif bins.code_size == 1:
-        _gather(first, step, rows, 1, codes)
+        _gather(first, step, rows, 1, codes, False)
     else:
-        _gather(first, step, rows, bins.code_size, codes)
+        _gather(first, step, rows, bins.code_size, codes, False)
 
 
 @inline

@@ -28,7 +28,7 @@ from gputree.kernels.layout import (
 )
 from gputree.kernels.struct import Int64s
 
-_BOUNDED_LEVELS = 16  # fewer are as quick to sort
+_BOUNDED_LEVELS, _BOUNDED_SUBSETS = 16, 7  # fewer levels are as quick to sort, or to try in full
 _BOUND_SLACK = 2.0**-24  # more than rounding loses, over any number of levels
 
 
@@ -187,15 +187,18 @@ def _record_subset(
 
 
 @inline
-def _most_gain(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int) -> float:
-    """A bound that needs no sorting, for a gain of the form in `sieve.py`.
+def _most_in_plane(visit: Visit, scratch: Scratch, groups: Groups, n_levels: int, p: int) -> float:
+    """A bound on D² (1/L + 1/R), as in `sieve.py`, that needs no sorting.
 
     D is at most the sum of the levels' positive deviations. D² / L is at most the sum, over those
     levels, of their squares by their weights; and D² / R is the same for the negative ones.
     """
-    totals, amounts, criterion = visit.totals[0], scratch.arranged, fit.rule.criterion
-    weight, amount = float(totals.weight), float(visit.planes[1].total)
-    sums, weights, mean = plane_sums(groups, 1, scratch), scratch.level_weights, amount / weight
+    weight, weights, amounts = (
+        float(visit.totals[0].weight),
+        scratch.level_weights,
+        scratch.arranged,
+    )
+    sums, mean = plane_sums(groups, p, scratch), visit.planes[p].total / weight
     for level in range(n_levels):
         amounts[level] = sums[scratch.level_groups[level]]
     sizes, above, below = spread(0.0), spread(0.0), spread(0.0)
@@ -208,12 +211,19 @@ def _most_gain(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_level
         above, below = above + where(is_above, squares, 0.0), below + where(is_above, 0.0, squares)
     size, high, low = lane_sum(sizes) / 2, lane_sum(above), lane_sum(below)
     # The gain's bound rises with L until D reaches its own, and likewise from the other end.
-    gain = high + low
-    if size * size * (high + low) < weight * high * low:
-        most = max(high, low)
-        gain = most / (1 - size * size / (most * weight))
-    score = weight if criterion == GINI else amount * mean
-    gain = gain * (2 if criterion == GINI else 1) * (1 + _BOUND_SLACK) + _BOUND_SLACK * score
+    if size * size * (high + low) >= weight * high * low:
+        return high + low
+    return max(high, low) / (1 - size * size / (max(high, low) * weight))
+
+
+@inline
+def _most_gain(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int) -> float:
+    """Of any subset. Gini's gain has a term for each class, and those of two classes are equal."""
+    totals, criterion, gain = visit.totals[0], fit.rule.criterion, 0.0
+    n_classes, score = totals.n_weight_planes, float(visit.planes[1].total) ** 2 / totals.weight
+    for p in range(0 if n_classes > 2 else 1, max(n_classes, 2)):
+        gain += _most_in_plane(visit, scratch, groups, n_levels, p) * (1 + (n_classes == 2))
+    gain += _BOUND_SLACK * (gain + (totals.weight if criterion == GINI else score))
     return gain + (score - totals.base if criterion == NEWTON else 0.0)
 
 
@@ -240,8 +250,8 @@ def search_categories(
         return
 
     n_classes, criterion = totals.n_weight_planes, fit.rule.criterion
-    is_bounded = criterion in (SQUARED_ERROR, NEWTON) or (criterion == GINI and n_classes == 2)
-    if is_bounded and n_levels >= _BOUNDED_LEVELS:
+    is_bounded = criterion in (SQUARED_ERROR, NEWTON) or (criterion == GINI and n_classes > 1)
+    if is_bounded and n_levels >= (_BOUNDED_LEVELS if n_classes <= 2 else _BOUNDED_SUBSETS):
         most = _most_gain(fit, visit, scratch, groups, n_levels)
         if most >= cut.merit and is_charged:
             most = _merit_of(fit, visit, scratch, most, n_levels)

@@ -77,6 +77,13 @@ def _add_row(cells: Int64s, cell: int, word: int, other: int, is_paired: bool) -
 
 
 @inline
+def _next_tile(rows: Int32s, slopes: int, is_paired: bool) -> tuple[Int32s, int, int]:
+    """Its rows, and where and at what step to prefetch their words. Without slopes, any place."""
+    coming = rows[TILE_ENTRIES if slopes and len(rows) >= 2 * TILE_ENTRIES else 0 :]
+    return coming, slopes or address(rows, 0), (16 if is_paired else 8) if slopes else 0
+
+
+@inline
 def _add_even(
     first: int,
     step: int,
@@ -90,8 +97,7 @@ def _add_even(
     cells: Int64s,
 ) -> None:
     """For neighbouring bytes whose columns lie `BYTE_CELLS` apart, which spares their offsets."""
-    coming = rows[TILE_ENTRIES if slopes and len(rows) >= 2 * TILE_ENTRIES else 0 :]
-    slopes, slope_step = slopes or first, (16 if is_paired else 8) if slopes else 0
+    coming, slopes, slope_step = _next_tile(rows, slopes, is_paired)
     for i in range(len(words)):
         later = first + rows[i + AHEAD // 2] * step
         prefetch(later)
@@ -124,11 +130,15 @@ def _add_few(
     cells: Int64s,
     count: int,
     size: int,
+    slopes: int,
 ) -> None:
     """For at most `_FEW_COLUMNS`, whose places then stay in registers."""
     places, starts = _first_few(columns, count), _first_few(offsets, count)
     first, step = code_address(bins, 0, 0), len(bins.binnings) * size
+    coming, slopes, slope_step = _next_tile(rows, slopes, is_paired)
     for i in range(len(words[0])):
+        if size == 2:  # the others serve forests
+            prefetch(slopes + coming[i] * slope_step)
         later = first + rows[i + AHEAD] * step
         prefetch(later)
         prefetch(later + step - 1)
@@ -147,23 +157,24 @@ def _add_in_passes(
     columns: Int32s,
     offsets: Int32s,
     cells: Int64s,
+    slopes: int,
 ) -> int:
     """Add what suits `_add_few`, which is short rows, and return how many columns that is."""
     n, size, done = len(columns), bins.code_size, 0
     if len(bins.binnings) * size > _SHORT_ROW_BYTES:
         return 0
     while size == 2 and done + 2 <= n:
-        _add_few(bins, rows, words, is_paired, columns[done:], offsets[done:], cells, 2, 2)
+        _add_few(bins, rows, words, is_paired, columns[done:], offsets[done:], cells, 2, 2, slopes)
         done += 2
     while size == 1 and not is_paired and done + 3 <= n:
         count = (n - done) // -((done - n) // _FEW_COLUMNS)
         # Constants, so that each copy is compiled without a loop over the columns.
         if count == 3:
-            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 3, 1)
+            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 3, 1, 0)
         elif count == 4:
-            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 4, 1)
+            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 4, 1, 0)
         else:
-            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 5, 1)
+            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 5, 1, 0)
         done += count
     return done
 
@@ -218,7 +229,9 @@ def _add_words(
         return
     done = 0
     if not is_run:
-        done = _add_in_passes(bins, rows, (words, others), is_paired, columns, offsets, cells)
+        done = _add_in_passes(
+            bins, rows, (words, others), is_paired, columns, offsets, cells, slopes
+        )
     for i in range(len(words) if done < n else 0):
         prefetch(low + rows[i + AHEAD // 2] * step)
         prefetch(high + rows[i + AHEAD // 2] * step)

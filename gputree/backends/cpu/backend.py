@@ -1,7 +1,7 @@
 """The backend protocol on the CPU."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from gputree.kernels.cpu.method import Desk
 from gputree.kernels.cpu.sums import Summing, sum_nodes
 from gputree.kernels.cpu.workspace import NO_LISTS, Aids
 from gputree.kernels.layout import ROOT, Bins, Entries, Fit, Rule, Survey
+from gputree.model.lists import starts_of
 from gputree.model.tree import Tree
 
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
@@ -170,11 +171,16 @@ class CpuBackend:
             stand = self._stands[thread, size] = CpuStand(
                 fit, self._bundles, threads, self._blocks, self._scorer, self._aids
             )
-        fit, start = stand.fit, 0
+        fit = stand.fit
         fill_bags(source, bags, trees.start, trees.stop, fit, self._problem.weights.total)
         if len(bags.bounds) and len(fit.entries.weights):
-            totals = fit.roots["weight"]
-            for i, count in enumerate(fit.roots["n_rows"][: len(trees)].tolist()):
-                bag, start = fit.entries.weights[None, start : start + count], start + count
-                (totals[i],) = weight_totals(bag, rule.has_fractions, rule.row_bits)
+            roots = fit.roots[: len(trees)]
+            roots["weight"] = _bag_weights(fit.entries.weights, starts_of(roots["n_rows"]), rule)
         return stand.start(planting, trees)
+
+
+def _bag_weights(weights: NDArray[np.float64], starts: NDArray[np.int64], rule: Rule) -> Any:
+    if not rule.has_fractions:
+        return np.add.reduceat(weights[: starts[-1]], starts[:-1])
+    bags = (weights[None, start:stop] for start, stop in pairwise(starts.tolist()))
+    return [weight_totals(bag, True, rule.row_bits)[0] for bag in bags]
