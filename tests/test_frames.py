@@ -368,7 +368,7 @@ def test_a_column_that_was_empty_takes_anything_later(convert, blank):
 @pytest.mark.parametrize("model", ["cart", "forest", "boosting"])
 @pytest.mark.parametrize("spacing", [1, 10**6, 0.5, -1, 2**31], ids=str)
 def test_many_rows_are_routed_as_single_ones_are(model, spacing):
-    """They are copied to tiles, and lists of small whole numbers are read as bits."""
+    """In a tile, lists of small whole numbers are read as bits."""
     rng = np.random.default_rng(0)
     codes, x = rng.integers(0, 20, 1500), rng.normal(size=1500).astype(np.float32)
     frame = pd.DataFrame({"x": x, "code": codes * spacing, "n": codes % 3})

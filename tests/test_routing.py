@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gputree
 from gputree.backends import routing
-from gputree.backends.cpu import predict, tiles
+from gputree.backends.cpu import sending, tiles
 from gputree.data import series, sparse_rows, tables
 
 MODELS = {
@@ -22,13 +22,13 @@ MODELS = {
 @pytest.fixture
 def tilings(monkeypatch):
     """Those that predictions have used."""
-    used, new_tile = [], predict.new_tile
+    used, new_tile = [], sending.new_tile
 
     def record(tiling, n_rows):
         used.extend([tiling] * (tiling is not tiles.NO_TILING))
         return new_tile(tiling, n_rows)
 
-    monkeypatch.setattr(predict, "new_tile", record)
+    monkeypatch.setattr(sending, "new_tile", record)
     return used
 
 

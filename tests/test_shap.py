@@ -10,7 +10,7 @@ from scipy import sparse
 
 import gputree
 from gputree.model.nodes import Nodes
-from gputree.model.ways import link_shares
+from gputree.model.ways import link_shares, ways_of
 from tests import zoo
 
 FEW_COLUMNS = "count", "kind", "day", "moment", "wait", "rank", "zone"  # these are ignored
@@ -182,6 +182,17 @@ def test_threads_batches_and_a_card_change_no_bit(cupy, monkeypatch):
 
     assert_array_equal(model.shap_values(X[7:8]), expected[7:8])
     assert_array_equal(model.set_params(n_jobs=3).shap_values(cupy.asarray(X)), expected)
+
+
+def test_the_ways_of_several_graphs_count_together(monkeypatch):
+    X = np.random.default_rng(0).integers(0, 2, (2000, 8))
+    graph = gputree.DecisionGraphClassifier()
+    model = gputree.BaggingClassifier(graph, 6, random_state=0).fit(X, X[:, :6].sum(axis=1) > 2)
+    most = max(len(ways_of(tree, "").nodes) for tree in model.ensemble_.trees)
+    monkeypatch.setattr("gputree.model.ways.MOST_GRAPH_WAYS", most)
+
+    with pytest.raises(ValueError, match="every way through a graph"):
+        model.shap_values(X[:1])
 
 
 def test_a_graph_with_too_many_ways_is_refused(monkeypatch):

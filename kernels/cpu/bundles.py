@@ -4,7 +4,8 @@ A bundle's code numbers such a combination, so forty columns of a one-hot catego
 Its sums are then spread over its columns. Other columns are bundles by themselves.
 """
 
-from gputree.kernels.cpu.histogram import BYTE_CELLS, add_cells
+from gputree.kernels.cpu.adding import BYTE_CELLS
+from gputree.kernels.cpu.histogram import add_cells
 from gputree.kernels.cpu.jit import helper, kernel
 from gputree.kernels.layout import Bins
 from gputree.kernels.struct import Bytes, Int32s, Int64s, Struct

@@ -8,14 +8,13 @@ from gputree.kernels.cpu.entries import first_entry, moments, slope_limbs, squar
 from gputree.kernels.cpu.groups import Groups, plane_sums
 from gputree.kernels.cpu.histogram import clear
 from gputree.kernels.cpu.jit import helper, inline
-from gputree.kernels.cpu.lanes import LANES, lane_numbers, lane_sum, load, spread, to_floats, where
 from gputree.kernels.cpu.ranking import rank_keys
+from gputree.kernels.cpu.subset_bound import is_worth_bounding, most_gain
 from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import (
     CHANCE_LEVELS,
     ENTROPY,
     EXHAUSTIVE_LEVELS,
-    GINI,
     HALF_NAT,
     LEAST_MERIT,
     LEFT,
@@ -23,13 +22,9 @@ from gputree.kernels.layout import (
     NEWTON,
     ORDERING_CLASSES,
     RIGHT,
-    SQUARED_ERROR,
     Fit,
 )
 from gputree.kernels.struct import Int64s
-
-_BOUNDED_LEVELS, _BOUNDED_SUBSETS = 16, 7  # fewer levels are as quick to sort, or to try in full
-_BOUND_SLACK = 2.0**-24  # more than rounding loses, over any number of levels
 
 
 @inline
@@ -187,47 +182,6 @@ def _record_subset(
 
 
 @inline
-def _most_in_plane(visit: Visit, scratch: Scratch, groups: Groups, n_levels: int, p: int) -> float:
-    """A bound on D² (1/L + 1/R), as in `sieve.py`, that needs no sorting.
-
-    D is at most the sum of the levels' positive deviations. D² / L is at most the sum, over those
-    levels, of their squares by their weights; and D² / R is the same for the negative ones.
-    """
-    weight, weights, amounts = (
-        float(visit.totals[0].weight),
-        scratch.level_weights,
-        scratch.arranged,
-    )
-    sums, mean = plane_sums(groups, p, scratch), visit.planes[p].total / weight
-    for level in range(n_levels):
-        amounts[level] = sums[scratch.level_groups[level]]
-    sizes, above, below = spread(0.0), spread(0.0), spread(0.0)
-    for first in range(0, n_levels, LANES):
-        is_level = lane_numbers() < n_levels - first
-        own = where(is_level, to_floats(load(weights, first)), 1.0)
-        gaps = where(is_level, to_floats(load(amounts, first)) - own * mean, 0.0)
-        squares, is_above = gaps * gaps / own, gaps > 0.0
-        sizes = sizes + where(is_above, gaps, 0.0 - gaps)
-        above, below = above + where(is_above, squares, 0.0), below + where(is_above, 0.0, squares)
-    size, high, low = lane_sum(sizes) / 2, lane_sum(above), lane_sum(below)
-    # The gain's bound rises with L until D reaches its own, and likewise from the other end.
-    if size * size * (high + low) >= weight * high * low:
-        return high + low
-    return max(high, low) / (1 - size * size / (max(high, low) * weight))
-
-
-@inline
-def _most_gain(fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int) -> float:
-    """Of any subset. Gini's gain has a term for each class, and those of two classes are equal."""
-    totals, criterion, gain = visit.totals[0], fit.rule.criterion, 0.0
-    n_classes, score = totals.n_weight_planes, float(visit.planes[1].total) ** 2 / totals.weight
-    for p in range(0 if n_classes > 2 else 1, max(n_classes, 2)):
-        gain += _most_in_plane(visit, scratch, groups, n_levels, p) * (1 + (n_classes == 2))
-    gain += _BOUND_SLACK * (gain + (totals.weight if criterion == GINI else score))
-    return gain + (score - totals.base if criterion == NEWTON else 0.0)
-
-
-@inline
 def _merit_of(fit: Fit, visit: Visit, scratch: Scratch, gain: float, n_levels: int) -> float:
     """The gain less what chance would give, or `NO_GAIN`."""
     totals, impurity = visit.totals[0], node_impurity(fit, visit, scratch)
@@ -249,10 +203,9 @@ def search_categories(
     if is_charged and n_levels >= totals.n_rows:  # chance explains it all, whatever the rounding
         return
 
-    n_classes, criterion = totals.n_weight_planes, fit.rule.criterion
-    is_bounded = criterion in (SQUARED_ERROR, NEWTON) or (criterion == GINI and n_classes > 1)
-    if is_bounded and n_levels >= (_BOUNDED_LEVELS if n_classes <= 2 else _BOUNDED_SUBSETS):
-        most = _most_gain(fit, visit, scratch, groups, n_levels)
+    n_classes = totals.n_weight_planes
+    if is_worth_bounding(fit.rule.criterion, n_classes, n_levels):
+        most = most_gain(fit, visit, scratch, groups, n_levels)
         if most >= cut.merit and is_charged:
             most = _merit_of(fit, visit, scratch, most, n_levels)
         if most < max(cut.merit, 0.0):

@@ -90,12 +90,8 @@ def _enter(game: Game, descent: Descent, own: Any, depth: int, at: int, amount: 
     earlier, descent.latest[place.player] = int64(descent.latest[place.player]), depth
     before, share, branch = descent.stages[earlier].passing, place.share, int64(place.branch)
     stage.place, stage.earlier, stage.passing = at, earlier, before * share
-    all_fates, products, below, points = (
-        descent.fates,
-        descent.products,
-        descent.below,
-        game.points[own.first_point :],
-    )
+    all_fates, products, below = descent.fates, descent.products, descent.below
+    points = game.points[own.first_point :]
     n_points, step = own.n_points, MOST_POINTS * width
     for r in range(0, width, LANES):
         taken = load(descent.branches, (depth - 1) * width + r)
@@ -124,8 +120,9 @@ def _leave(game: Game, descent: Descent, own: Any, depth: int) -> None:
     points, weights = game.points[own.first_point :], game.point_weights[own.first_point :]
     for q in range(own.n_points):
         t, here = points[q], depth * step + q * width
-        scale = weights[q] / (before * (1 - t) + t)
-        holds, fails = scale * (before - after) / (after * (1 - t) + t), -scale / (1 - t)
+        later = after * (1 - t) + t
+        scale = weights[q] / ((before * (1 - t) + t) * later * (1 - t))  # one division for both
+        holds, fails = scale * (before - after) * (1 - t), -scale * later
         for r in range(0, width, LANES):
             under = load(below, here + r)
             store(sums, r, load(sums, r) + under * _by_fate(load(fates, r), holds, fails, 0.0))
@@ -172,10 +169,9 @@ def share_out(game: Game, descent: Descent, journey: Journey, start: int, stop: 
         for player in range(n_players):
             for output in range(n_outputs):
                 sums = descent.sums[(output * n_players + player) * width :]
+                values = descent.values[(first * n_players + player) * n_outputs + output :]
                 for r in range(n_rows):
-                    descent.values[((first + r) * n_players + player) * n_outputs + output] = sums[
-                        r
-                    ]
+                    values[r * n_players * n_outputs] = sums[r]
                 for r in range(width):
                     sums[r] = 0.0
 

@@ -35,7 +35,7 @@ from gputree.model.tree import Tree
 _VALUES_PER_TASK = 1 << 23  # short enough for Ctrl-C
 _CACHED_BYTES, _COARSE_BYTES = 1 << 19, 1 << 14  # of edges: in a core's cache, and for one column
 _STAND_ROWS = 1 << 15  # that the trees of one stand may have together
-_LEAST_THREAD_VALUES = 1 << 14  # in the roots of the trees that one thread grows
+_LEAST_THREAD_VALUES = 1 << 16  # in the roots of the trees that one thread grows
 
 
 class CpuBackend:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gputree.kernels.cpu.adding import BYTE_CELLS
 from gputree.kernels.cpu.bundles import MOST_COMBINATIONS, Bundles, Joining, join_column
-from gputree.kernels.cpu.histogram import BYTE_CELLS
 from gputree.kernels.layout import Bins
 from gputree.model.lists import starts_of
 

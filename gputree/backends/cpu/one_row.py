@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backends.columns import column_table
-from gputree.backends.cpu.predict import new_block
+from gputree.backends.cpu.sending import new_block
 from gputree.backends.cpu.tiles import NO_TILING
 from gputree.data.columns import Block
 from gputree.data.schema import BOOLEANS, NOTHING, TEXT, Schema

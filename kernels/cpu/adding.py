@@ -1,0 +1,209 @@
+"""Add one tile of words to their rows' cells, in a loop that suits how the codes lie."""
+
+from numba import int64
+
+from gputree.kernels.cpu.binning import AHEAD, code_address, read_code
+from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.machine import add_pair, address, prefetch
+from gputree.kernels.cpu.workspace import TILE_ENTRIES
+from gputree.kernels.layout import Bins, column_cells
+from gputree.kernels.struct import Int32s, Int64s, Shorts
+
+BYTE_CELLS = column_cells(255)
+_FEW_COLUMNS, _SHORT_ROW_BYTES = 5, 64
+
+Listed = tuple[Int32s, Shorts]  # one block of `CellLists`: its rows' starts, or none, and its cells
+
+
+@inline
+def _add_row(cells: Int64s, cell: int, word: int, other: int, is_paired: bool) -> None:
+    if is_paired:
+        add_pair(cells, 2 * cell, word, other)
+    else:
+        cells[cell] += word
+
+
+@inline
+def _next_tile(rows: Int32s, slopes: int, is_paired: bool) -> tuple[Int32s, int, int]:
+    """Its rows, and where and at what step to prefetch their words. Without slopes, any place."""
+    coming = rows[TILE_ENTRIES if slopes and len(rows) >= 2 * TILE_ENTRIES else 0 :]
+    return coming, slopes or address(rows, 0), (16 if is_paired else 8) if slopes else 0
+
+
+@inline
+def _add_even(
+    first: int,
+    step: int,
+    rows: Int32s,
+    words: Int64s,
+    others: Int64s,
+    is_paired: bool,
+    slopes: int,
+    n_columns: int,
+    n_last: int,
+    cells: Int64s,
+) -> None:
+    """For neighbouring bytes whose columns lie `BYTE_CELLS` apart, which spares their offsets."""
+    coming, slopes, slope_step = _next_tile(rows, slopes, is_paired)
+    for i in range(len(words)):
+        later = first + rows[i + AHEAD // 2] * step
+        prefetch(later)
+        prefetch(later + n_columns - 1)
+        prefetch(slopes + coming[i] * slope_step)
+        word, other, codes, run = words[i], others[i], first + rows[i] * step, cells
+        stop = codes + n_columns - n_last
+        while codes < stop:
+            for k in range(4):
+                _add_row(run, k * BYTE_CELLS + read_code(codes + k, 1), word, other, is_paired)
+            codes, run = codes + 4, run[4 * BYTE_CELLS << int64(is_paired) :]
+        for k in range(n_last):
+            _add_row(run, k * BYTE_CELLS + read_code(codes + k, 1), word, other, is_paired)
+
+
+@inline
+def _first_few(values: Int32s, count: int) -> tuple[int, int, int, int, int]:
+    last = count - 1
+    return values[0], values[min(1, last)], values[min(2, last)], values[min(3, last)], values[last]
+
+
+@inline
+def _add_few(
+    bins: Bins,
+    rows: Int32s,
+    words: tuple[Int64s, Int64s],
+    is_paired: bool,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    count: int,
+    size: int,
+    slopes: int,
+) -> None:
+    """For at most `_FEW_COLUMNS`, whose places then stay in registers."""
+    places, starts = _first_few(columns, count), _first_few(offsets, count)
+    first, step = code_address(bins, 0, 0), len(bins.binnings) * size
+    coming, slopes, slope_step = _next_tile(rows, slopes, is_paired)
+    for i in range(len(words[0])):
+        if size == 2:  # the others serve forests
+            prefetch(slopes + coming[i] * slope_step)
+        later = first + rows[i + AHEAD] * step
+        prefetch(later)
+        prefetch(later + step - 1)
+        word, other, codes = words[0][i], words[1][i], first + rows[i] * step
+        for c in range(count):
+            code = read_code(codes + places[c] * size, size)
+            _add_row(cells[starts[c] << int64(is_paired) :], code, word, other, is_paired)
+
+
+@inline
+def _add_in_passes(
+    bins: Bins,
+    rows: Int32s,
+    words: tuple[Int64s, Int64s],
+    is_paired: bool,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    slopes: int,
+) -> int:
+    """Add what suits `_add_few`, which is short rows, and return how many columns that is."""
+    n, size, done = len(columns), bins.code_size, 0
+    if len(bins.binnings) * size > _SHORT_ROW_BYTES:
+        return 0
+    while size == 2 and done + 2 <= n:
+        _add_few(bins, rows, words, is_paired, columns[done:], offsets[done:], cells, 2, 2, slopes)
+        done += 2
+    while size == 1 and not is_paired and done + 3 <= n:
+        count = (n - done) // -((done - n) // _FEW_COLUMNS)
+        # Constants, so that each copy is compiled without a loop over the columns.
+        if count == 3:
+            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 3, 1, 0)
+        elif count == 4:
+            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 4, 1, 0)
+        else:
+            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 5, 1, 0)
+        done += count
+    return done
+
+
+@inline
+def _add_listed(
+    listed: Listed, rows: Int32s, words: Int64s, others: Int64s, is_paired: bool, cells: Int64s
+) -> None:
+    starts, items = listed
+    for i in range(len(words)):
+        prefetch(address(starts, rows[i + AHEAD]))
+        prefetch(address(items, starts[rows[min(i + AHEAD // 2, len(words) - 1)]]))
+        word, other = words[i], others[i]
+        for item in range(starts[rows[i]], starts[rows[i] + 1]):
+            _add_row(cells, items[item], word, other, is_paired)
+
+
+@inline
+def add_words(
+    bins: Bins,
+    rows: Int32s,
+    words: Int64s,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    others: Int64s,
+    is_paired: bool,
+    slopes: int,
+    listed: Listed,
+) -> None:
+    """`slopes` is where the next tile's words will be fetched from by row, or 0."""
+    if len(listed[0]):
+        _add_listed(listed, rows, words, others, is_paired, cells)
+        return
+    n, size = len(columns), bins.code_size
+    low, high = code_address(bins, 0, columns[0]), code_address(bins, 0, columns[n - 1])
+    step, is_run, is_even = len(bins.binnings) * size, size == 1, True
+    for c in range(n):
+        is_run &= columns[c] == columns[0] + c
+        is_even &= offsets[c] == offsets[0] + c * BYTE_CELLS
+    if is_run and is_even:
+        run = cells[offsets[0] << int64(is_paired) :]
+        # Constants, so that each copy is compiled without a loop over the last columns.
+        if n & 3 == 0:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 0, run)
+        elif n & 3 == 1:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 1, run)
+        elif n & 3 == 2:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 2, run)
+        else:
+            _add_even(low, step, rows, words, others, is_paired, slopes, n, 3, run)
+        return
+    done = 0
+    if not is_run:
+        done = _add_in_passes(
+            bins, rows, (words, others), is_paired, columns, offsets, cells, slopes
+        )
+    for i in range(len(words) if done < n else 0):
+        prefetch(low + rows[i + AHEAD // 2] * step)
+        prefetch(high + rows[i + AHEAD // 2] * step)
+        word, other = words[i], others[i]
+        if is_run:
+            codes = low + rows[i] * step
+            for c in range(n):
+                _add_row(cells, offsets[c] + read_code(codes + c, 1), word, other, is_paired)
+        else:
+            codes = code_address(bins, rows[i], 0)
+            for c in range(done, n):
+                code = read_code(codes + columns[c] * size, size)
+                _add_row(cells, offsets[c] + code, word, other, is_paired)
+
+
+@helper
+def add_rows(
+    bins: Bins,
+    rows: Int32s,
+    words: Int64s,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    slopes: int,
+    listed: Listed,
+) -> None:
+    """`add_words`, with one for each row."""
+    add_words(bins, rows, words, columns, offsets, cells, words, False, slopes, listed)
