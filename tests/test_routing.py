@@ -122,6 +122,13 @@ def test_one_categorical_type_serves_models_with_other_levels():
         assert second.predict(frame)[1:].tolist() == [4.5, 5, 6]
 
 
+def test_a_label_of_no_row_is_not_scored():
+    frame = pd.DataFrame({"x": [0, 1], "y": pd.Categorical(["a", "b"], ["unused", "a", "b"])})
+    fitted = gputree.fit(frame, "y")
+
+    assert str(fitted.evaluate(frame, "y")) == str(fitted.evaluate(frame[["x"]], ["a", "b"]))
+
+
 def test_levels_are_forgotten_with_their_frame():
     frame = pd.DataFrame({"c": pd.Categorical(["only here", "b"])})
     gputree.fit(frame, [0, 1]).predict(frame)

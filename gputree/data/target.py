@@ -82,7 +82,7 @@ def target_values(column: Column) -> Array | Coded:
         )
     if isinstance(column, Block):
         return column.values[:, 0]
-    return replace(column, is_ordered=False).without_unused() if column.is_ordered else column
+    return replace(column, is_ordered=False).without_unused() if column.is_declared else column
 
 
 def as_labels(y: Array | Coded, classes: NDArray[Any] | None) -> NDArray[Any]:
