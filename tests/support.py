@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,13 @@ def require(is_present, reason):
     """Skip without something from outside the project, or fail where all of it must be there."""
     if not is_present:
         (pytest.fail if os.environ.get("GPUTREE_NO_SKIPS") else pytest.skip)(reason)
+
+
+def polars():
+    try:
+        return import_module("polars")
+    except ModuleNotFoundError:
+        require(False, "polars is not installed")
 
 
 def shared_file(name):

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from decimal import Decimal
-from importlib import import_module
 from zoneinfo import ZoneInfo
 
 import narwhals as nw
@@ -13,16 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gputree
-from tests.support import assert_same_bits, assert_same_trees, mixed_frame, require
+from tests.support import assert_same_bits, assert_same_trees, mixed_frame, polars
 
 MODELS = ["cart", "forest", "bagging", "boosting"]
-
-
-def polars():
-    try:
-        return import_module("polars")
-    except ModuleNotFoundError:
-        require(False, "polars is not installed")
 
 
 def in_chunks(frame):

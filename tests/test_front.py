@@ -1,10 +1,10 @@
 """What `gputree.fit` says of a mistake in its own arguments."""
 
 import pandas as pd
-import polars as pl
 import pytest
 
 import gputree
+from tests.support import polars
 
 ROWS = {"x": [1, 2, 3, 4], "late": ["no", "no", "yes", "yes"], "delay": [0.5, 1.5, 20.5, 30.5]}
 
@@ -34,9 +34,9 @@ def test_an_unknown_model_is_answered_with_the_known(model):
         gputree.fit(ROWS, "late", model=model)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("library", [lambda: pd, polars], ids=["pandas", "polars"])
 def test_a_target_that_is_also_a_feature_is_refused(library):
-    frame = library.DataFrame(ROWS)
+    frame = library().DataFrame(ROWS)
 
     with pytest.raises(ValueError, match="Pass y='late', which leaves that column out"):
         gputree.fit(frame, frame["late"])
