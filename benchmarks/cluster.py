@@ -18,7 +18,7 @@ from distributed import Client, LocalCluster, wait
 import gputree
 from benchmarks.datasets import DATASETS
 
-Figures = dict[str, dict[str, float]]
+type Figures = dict[str, dict[str, float]]
 
 PARTITION_ROWS = 1_250_000
 _ROUNDS: dict[str, Any] = {"model": "boosting", "early_stopping": False}

@@ -17,7 +17,7 @@ from benchmarks.datasets import DATASETS
 from benchmarks.measure import best_time
 from examples.flights import IGNORED, load_flights
 
-Figures = dict[str, dict[str, float]]
+type Figures = dict[str, dict[str, float]]
 
 # The table, how many of its rows are explained, the trees, and their depth.
 SHAP_CASES = {

@@ -13,7 +13,7 @@ from benchmarks.measure import Figures, measure
 from benchmarks.report import side_by_side
 
 # By family: its trees or rounds, and the depths at which each table is fitted.
-Cases = dict[str, list[int | None]]
+type Cases = dict[str, list[int | None]]
 FAMILIES: dict[str, tuple[int, Cases]] = {
     "trees": (
         1,
@@ -48,7 +48,7 @@ SCALING: Cases = {"100k x 28": [12], "1M x 28": [12], "10M x 28": [12]}
 # These columns are left out of a lead: they are not the same work.
 UNLIKE = {("boosting", "fit"): "oneDAL", ("boosting", "predict"): "CatBoost"}
 
-Results = dict[str, dict[str, Figures]]
+type Results = dict[str, dict[str, Figures]]
 
 
 def run(family: str, cases: Cases, learners: list[str], n_threads: int) -> Results:

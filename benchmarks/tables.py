@@ -30,7 +30,7 @@ FORMS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "Arrow": partial(pa.Table.from_pandas, preserve_index=False),
 }
 
-Seconds = dict[str, dict[str, float]]
+type Seconds = dict[str, dict[str, float]]
 
 
 def _with_categories(table: Any, levels: dict[str, Any]) -> pd.DataFrame:

@@ -58,7 +58,7 @@ def test(arguments: list[str]) -> None:
 
 
 def versions(arguments: list[str]) -> None:
-    """run the tests on the oldest or newest packages allowed, as in `versions oldest 3.11`"""
+    """run the tests on the oldest or newest packages allowed, as in `versions oldest 3.14`"""
     parser = argparse.ArgumentParser(prog="run.py versions")
     parser.add_argument("age", choices=["oldest", "newest"])
     parser.add_argument("python", help="a version or a path")

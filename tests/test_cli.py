@@ -86,11 +86,9 @@ def test_any_parameter_can_be_set_and_an_identifier_kept(run):
 
 def test_predictions_keep_their_order_and_identifiers(run):
     out, err = run("predict model rows.csv --id id --proba")
-    names = out.partition("\n")[0].split(",")  # pandas 2 rounds the last digit of a float wrongly
-    exactly = {name: float for name in names if name.startswith("probability_")}
 
     found, model = (
-        pd.read_csv(io.StringIO(out), dtype={"id": str}, converters=exactly),
+        pd.read_csv(io.StringIO(out), dtype={"id": str}, float_precision="round_trip"),
         gputree.load("model"),
     )
     assert found["id"].tolist() == [f"{i:05}" for i in range(1200)]

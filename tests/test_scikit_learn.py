@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import tree as exact
 from sklearn.datasets import make_classification, make_friedman1
@@ -101,14 +100,11 @@ def test_same_arrays_where_nothing_ties(backend, criterion, case):
     assert_array_equal(*(model.tree_.missing_go_to_left[is_split] for model in (ours, theirs)))
     assert_allclose(ours.tree_.threshold, theirs.tree_.threshold, rtol=1e-12)
     assert_array_equal(ours.apply(X), theirs.apply(X))
-    whole = X[~np.isnan(X).any(axis=1)]  # scikit-learn 1.6 draws wrong paths for the others
-    assert (ours.decision_path(whole) != theirs.decision_path(whole)).nnz == 0
+    assert (ours.decision_path(X) != theirs.decision_path(X)).nnz == 0
     if criterion == "squared_error":
         leaves = theirs.apply(X)
         means = np.bincount(leaves, y)[leaves] / np.bincount(leaves)[leaves]
         assert_allclose(ours.predict(X), means, rtol=1e-12)
-        if case == "missing values" and sklearn.__version__.startswith("1.6."):
-            return  # its own leaves do not hold their rows' means
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, rtol=1e-9)
     assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-12)
     if criterion == "gini":

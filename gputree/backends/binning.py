@@ -23,7 +23,7 @@ _TABLE_CELLS_PER_BIN = 8
 _EVENED_ROWS, _MOST_PADDING = 100_000, 3
 _STRAY_SLOTS = 1024  # and four for each bin
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 def automatic_bins(n_columns: int) -> int:

@@ -39,7 +39,7 @@ _NETWORK_VALUES = 256  # NumPy sorts so few in registers, which is quick on any 
 _BY_KIND = {"f": FLOATING, "i": SIGNED, "u": UNSIGNED, "b": UNSIGNED}
 
 
-Locate = Callable[[Any], tuple[int, tuple[int, ...]]]
+type Locate = Callable[[Any], tuple[int, tuple[int, ...]]]
 
 
 def _in_place(array: Any) -> tuple[int, tuple[int, ...]]:

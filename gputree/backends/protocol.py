@@ -24,9 +24,9 @@ from gputree.kernels.layout import (
 )
 from gputree.model.tree import Tree
 
-Records = NDArray[Any]
-Allocate = Callable[..., NDArray[Any]]  # as `np.empty`
-Advance = Callable[[int], None]  # told how many more rows have been in searched nodes
+type Records = NDArray[Any]
+type Allocate = Callable[..., NDArray[Any]]  # as `np.empty`
+type Advance = Callable[[int], None]  # told how many more rows have been in searched nodes
 
 
 class Unusable(RuntimeError):
@@ -141,7 +141,7 @@ class Stand(Protocol):
         """In boosting, add each leaf's `centre` to the scores of its rows."""
 
 
-Grow = Callable[[Stand], list[Tree]]
+type Grow = Callable[[Stand], list[Tree]]
 
 
 class Backend(Protocol):

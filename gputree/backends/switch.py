@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from gputree.backends.cpu.backend import CpuBackend
 from gputree.backends.protocol import Backend, CardReport, Unusable
@@ -13,8 +13,6 @@ from gputree.data.arrays import is_on_device
 from gputree.data.features import SpreadFeatures
 from gputree.data.notices import warn
 from gputree.data.problem import Problem
-
-Result = TypeVar("Result")
 
 AUTO_CUDA_VALUES = 50_000_000  # rows x columns x trees from which "auto" tries the GPU
 BACKEND_NAME = re.compile(r"auto|cpu|cuda(:[0-9]{1,4})?")
@@ -34,7 +32,7 @@ def at_home(*given: Any) -> AbstractContextManager[Any]:
     return next((_cuda().home_of(array) for array in given if is_on_device(array)), nullcontext())
 
 
-def run_on_backend(
+def run_on_backend[Result](
     choice: str, problem: Problem, n_values: int, threads: Threads, job: Callable[[Backend], Result]
 ) -> Result:
     """Run a job on the backend that `choice` leads to. A fault in a kernel is not caught."""

@@ -9,15 +9,12 @@ from copy import copy
 from itertools import pairwise
 from queue import Empty, SimpleQueue
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
 from gputree.data.cores import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 WORK_PER_THREAD = 50_000  # values; waking a thread for fewer costs more than it saves
 
@@ -79,7 +76,7 @@ class Threads:
         inner.is_inline, inner.cancelled = True, self.cancelled
         return inner
 
-    def map(
+    def map[Item, Result](
         self,
         task: Callable[[int, Item], Result],
         items: Sequence[Item],

@@ -11,7 +11,7 @@ from gputree import __version__
 MODELS = "cart", "id3", "c45", "c50", "graph", "forest", "bagging", "boosting"
 FORMATS = "sql", "onnx", "dot", "html", "png", "svg", "pdf"
 
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 
 
 def _together(*decorators: Decorator) -> Decorator:

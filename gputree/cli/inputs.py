@@ -19,7 +19,7 @@ from gputree.kernels.layout import CHANCE_LEVELS
 
 _NUMBER = re.compile(r"-?[0-9]{1,9}")
 
-Options = dict[str, Any]
+type Options = dict[str, Any]
 
 
 def open_data(

@@ -39,7 +39,7 @@ from gputree.data.times import microseconds, training_microseconds
 
 _RAW = NUMBERS, BOOLEANS, NOTHING  # numbers need no converting for these
 
-Unneeded = Callable[[], Sequence[int]] | None  # called only if sparing those columns would help
+type Unneeded = Callable[[], Sequence[int]] | None  # called only if sparing them would help
 
 
 @dataclass(frozen=True)

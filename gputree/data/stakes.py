@@ -11,7 +11,7 @@ from gputree.data.arrays import look_up, to_host
 from gputree.data.target import Target
 from gputree.data.weights import Weights
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 def by_label(given: Any) -> Any:

@@ -11,7 +11,7 @@ from gputree.data.objects import inexact
 FURTHEST = 2**61  # microseconds from 1970, about 73,000 years
 _PER_MICROSECOND = {"ns": 10**3, "ps": 10**6, "fs": 10**9, "as": 10**12}
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 
 def training_microseconds(times: NDArray[Any], label: str) -> tuple[Floats, int]:

@@ -11,8 +11,8 @@ import numpy as np
 from gputree.backends.switch import BACKEND_NAME
 from gputree.data.tables import MAX_ROWS
 
-Check = Callable[[Any], bool]
-Allowed = tuple[str, list[Check]]  # in words, and the checks of which a value must pass one
+type Check = Callable[[Any], bool]
+type Allowed = tuple[str, list[Check]]  # in words, and the checks of which a value must pass one
 
 _TINY, _HUGE = sys.float_info.min, sys.float_info.max
 _FLAGS = "bootstrap", "warm_start", "oblique", "rules", "winnow", "subset"

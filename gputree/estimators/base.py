@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
@@ -48,8 +48,7 @@ from gputree.growth.settings import Settings
 from gputree.growth.trials import on_host
 from gputree.model.tree import Tree, cheapest_classes
 
-Result = TypeVar("Result")
-Job = Callable[[Site], Result]
+type Job[Result] = Callable[[Site], Result]
 
 
 class Model(Readable, Shippable):
@@ -187,7 +186,7 @@ class Model(Readable, Shippable):
                 _weighed(target, given, tree, lambda: (features, self._schema)), features
             )
 
-    def _on_bins(
+    def _on_bins[Result](
         self, problem: Problem, settings: Settings, n_trees: int, n_passes: float, job: Job[Result]
     ) -> Result:
         """Bin for some CART trees, which see all the rows `n_passes` times, and run a job."""

@@ -4,12 +4,11 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from gputree.estimators.allowed import ALLOWED, choice
 
-Kind = TypeVar("Kind", bound=type)
-Terms = dict[str, str]
+type Terms = dict[str, str]
 
 PARAMETERS: dict[str, Terms] = {
     "A tree's size": {
@@ -143,7 +142,7 @@ def allowed_words(kind: Any, name: str) -> str:
     return _UNLISTED.get(name) or ALLOWED[name][0]
 
 
-def documented(own: Terms) -> Callable[[Kind], Kind]:
+def documented[Kind: type](own: Terms) -> Callable[[Kind], Kind]:
     """End an estimator's docstring with its parameters and attributes, some of them its `own`."""
 
     def document(kind: Any) -> Any:

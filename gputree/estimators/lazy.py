@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import wraps
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -16,8 +16,6 @@ from gputree.data.features import Features
 from gputree.data.spread import Lazy, is_dask
 from gputree.data.tables import Table
 from gputree.estimators.parameters import check_parameter
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 # The values that each of these parameters may have on Dask.
 _SUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -37,7 +35,7 @@ def dask_module(name: str) -> Any:
     return import_module(f"gputree.backends.dask.{name}")
 
 
-def fits_on_dask(fit: Method) -> Method:
+def fits_on_dask[Method: Callable[..., Any]](fit: Method) -> Method:
     """Given a Dask X, `fit` gets a session in its place, which holds y and the weights too."""
 
     @wraps(fit)
@@ -71,7 +69,7 @@ def refuse_options(model: Any, has_weights: bool, others: dict[str, Any]) -> Non
         raise ValueError(f"{named[0]} is not supported on Dask.")
 
 
-def predicts_on_dask(predict: Method) -> Method:
+def predicts_on_dask[Method: Callable[..., Any]](predict: Method) -> Method:
     """A Dask array gives an array, and a frame gives a series or a frame with its index."""
 
     @wraps(predict)

@@ -5,20 +5,17 @@ A fit never changes an estimator's attributes. It gives the estimator a new dict
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-Estimator = TypeVar("Estimator")
+from typing import Any, cast
 
 
-def as_it_stands(estimator: Estimator) -> Estimator:
+def as_it_stands[Estimator](estimator: Estimator) -> Estimator:
     """The same estimator, to be read alone. It keeps this model through any later fit."""
     view = object.__new__(type(estimator))
     view.__dict__ = estimator.__dict__
     return view
 
 
-def all_or_nothing(fit: Method) -> Method:
+def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
     """Fit a copy, and then take all its attributes in one step."""
 
     @wraps(fit)

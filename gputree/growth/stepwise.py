@@ -11,7 +11,7 @@ from gputree.backends.frontier import Stepper
 from gputree.kernels.layout import GAIN_SLACK, Forks
 from gputree.model.branching import Census
 
-Flags = NDArray[np.bool_]
+type Flags = NDArray[np.bool_]
 
 
 def grow_draft(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.float64]
+type Ints = NDArray[np.integer[Any]]
+type Floats = NDArray[np.float64]
 
 
 def starts_of(counts: NDArray[Any]) -> NDArray[np.int64]:

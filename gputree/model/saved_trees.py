@@ -17,7 +17,7 @@ from gputree.model.tree import Tree, label_type
 _CRITERIA = {"gini", "entropy", "misclassification", "squared_error"}
 _HUGE = sys.float_info.max
 
-Arrays = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 def _fields(n_features: int, n_labels: int) -> dict[str, tuple[Any, float | None, float]]:

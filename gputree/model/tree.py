@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,8 @@ NO_CHILD, UNDEFINED = -1, -2  # scikit-learn's marks for a leaf's children, and 
 # Risks this close are equal, and so are shares that were added up from the parts of divided rows.
 TIED_RISKS, TIED_SHARES = 1 + 2.0**-44, 1 - 2.0**-44
 
-Value = TypeVar("Value")
 
-
-def _derived(compute: Callable[[Any], Value]) -> "cached_property[Value]":
+def _derived[Value](compute: Callable[[Any], Value]) -> "cached_property[Value]":
     """A cached property. An array is made read-only: predictions would not follow a change."""
 
     @wraps(compute)

@@ -17,7 +17,7 @@ from gputree.model.lists import Floats
 from gputree.model.tree import Tree
 from gputree.pruning.sequence import SLACK, Sequence, sequence_of
 
-CvTable = dict[str, NDArray[Any]]
+type CvTable = dict[str, NDArray[Any]]
 COLUMNS = "cp", "n_splits", "rel_error", "xerror", "xstd"
 
 

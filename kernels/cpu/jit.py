@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import config, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -16,8 +16,6 @@ from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
 import gputree.kernels.cpu.spans  # noqa: F401 (without it, no kernel could take a struct)
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts. No fastmath: CUDA must match.
 _OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -111,7 +109,7 @@ class _Kernel(CPUDispatcher):
         return outcome.result()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = _Kernel(function, targetoptions=_OPTIONS | {"nogil": True})
     with suppress(RuntimeError):  # no folder is writable: compile in each process
@@ -119,11 +117,11 @@ def kernel(function: Function) -> Function:
     return cast("Function", dispatcher)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast("Function", _Helper(function, forceinline=False))  # or it takes its caller's
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper that is always copied into its callers."""
     return cast("Function", _Helper(function, forceinline=True))

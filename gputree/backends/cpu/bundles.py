@@ -14,7 +14,7 @@ from gputree.model.lists import starts_of
 _FEW_BINS = 32  # a column of more is left alone
 _MOST_KEPT = 0.75  # of the columns: with more bundles than that, a third copy of the codes is waste
 
-Codes = NDArray[np.uint8]
+type Codes = NDArray[np.uint8]
 
 _NO_BUNDLES = Bundles.blank()
 

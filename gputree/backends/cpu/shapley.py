@@ -39,7 +39,7 @@ _MOST_ABREAST = 4 * LANES
 _WIDE_DEPTH = 256  # past it, fewer rows go abreast, to bound the memory
 _LONG_WORK = 1 << 22  # rows times nodes
 
-Teams = dict[tuple[int, ...], int]  # the sets of columns that are tested as one, and their players
+type Teams = dict[tuple[int, ...], int]  # sets of columns that are tested as one, and their players
 
 
 class _Layout(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 import cupy
 
@@ -10,8 +10,6 @@ from gputree.backends.cuda.backend import CudaBackend
 from gputree.backends.cuda.raw import card_of
 from gputree.backends.protocol import Backend, CardReport, Unusable
 from gputree.data.problem import Problem
-
-Result = TypeVar("Result")
 
 _PROBE = 'extern "C" __global__ void probe(int* flag) { atomicAdd(flag, 1); }'
 _OLDEST_CAPABILITY = 75
@@ -32,7 +30,7 @@ def adopt(given: Any) -> Any:
         return cupy.asarray(given)
 
 
-def run(problem: Problem, card: int | None, job: Callable[[Backend], Result]) -> Result:
+def run[Result](problem: Problem, card: int | None, job: Callable[[Backend], Result]) -> Result:
     """Run a job on a card: by default, the one that holds the data, or else the current one."""
     if card is None and problem.features.is_on_device:
         card = card_of(problem.features).id

@@ -1,15 +1,13 @@
 """Device memory as vectors of records, cut from as few allocations and transfers as will do."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gputree.kernels.struct import Struct
-
-Kind = TypeVar("Kind", bound=Struct)
 
 _ALIGNMENT = 256
 
@@ -94,7 +92,7 @@ def upload_arrays(fields: Mapping[str, Any]) -> dict[str, Any]:
     return uploaded
 
 
-def upload_struct(struct: Kind) -> Kind:
+def upload_struct[Kind: Struct](struct: Kind) -> Kind:
     """A copy of a struct, with its host arrays uploaded."""
     return type(struct)(**upload_arrays({n: getattr(struct, n) for n in struct.item_types()}))
 

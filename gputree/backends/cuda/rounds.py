@@ -33,7 +33,7 @@ WIDE_THREADS = 512  # in a block whose work is a long, simple loop
 _WARP_ROWS = 256  # of a middling node, for each warp of its block
 _ITEM_BYTES = 8 * ITEM_WORDS + 24
 
-Common = tuple[Fit, Table, Frontier, Search, Round]
+type Common = tuple[Fit, Table, Frontier, Search, Round]
 
 
 def grow_round(fit: Fit, table: Table, room: Room, census: Round, n_middle_rows: int) -> None:

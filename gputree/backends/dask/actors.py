@@ -5,15 +5,13 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 from distributed import KilledWorker, get_worker, wait
 from distributed.system import MEMORY_LIMIT
 
 from gputree.backends.dask.shard import SHARDS, Sealed, Shard
-
-Result = TypeVar("Result")
 
 MOST_PAUSED_SECONDS = 120
 _PATIENCE = 0.5  # seconds between looks at the workers, while waiting
@@ -115,7 +113,7 @@ class Actors:
         self._forget(self._tasks)
         self._forget(self._futures)
 
-    def _await(self, result: Callable[[float], Result], are_tasks: bool) -> Result:
+    def _await[Result](self, result: Callable[[float], Result], are_tasks: bool) -> Result:
         last_unpaused = dict.fromkeys(self.workers, time.monotonic())
         while True:
             try:
@@ -123,8 +121,7 @@ class Actors:
             except KilledWorker as error:
                 raise WorkerLostError from error
             except TimeoutError:
-                # Not `scheduler_info`: older clients' own polling may cut its list short.
-                found = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+                found = self._client.scheduler_info(n_workers=-1)["workers"]
             is_gone = any(future.status not in ("finished", "pending") for future in self._futures)
             if is_gone or not found.keys() >= set(self.workers):
                 raise WorkerLostError

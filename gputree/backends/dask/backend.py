@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +28,10 @@ from gputree.kernels.layout import COLUMN, NEWTON, ROOT, Ballots, Bins, Fit, Rou
 from gputree.model.lists import Floats
 from gputree.model.tree import Tree
 
-Result = TypeVar("Result")
-
 COPY_ROOM = 4  # times the rows' size, which each worker must have free to take a copy of them all
 
 
-def run(choice: str, problem: Any, job: Callable[[Any], Result]) -> Result:
+def run[Result](choice: str, problem: Any, job: Callable[[Any], Result]) -> Result:
     """See `switch.run_on_backend`."""
     return job(DaskBackend(problem.features.host, problem, choice))
 

@@ -7,7 +7,7 @@ read again by those that remain, the log is replayed, and the step that failed i
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from distributed import get_client, get_worker, worker_client
@@ -24,8 +24,7 @@ from gputree.data.spread import Host, Lazy, Recipe, Spread
 from gputree.data.tables import Table
 from gputree.data.target import Target
 
-Result = TypeVar("Result")
-Command = Callable[[Shard], Any]
+type Command = Callable[[Shard], Any]
 
 MOST_LOSSES = 4  # in one step; a fit that kills its workers would otherwise go on for ever
 
@@ -125,7 +124,7 @@ class Session(Host):
 
         return self.retrying(send)
 
-    def retrying(self, step: Callable[[], Result]) -> Result:
+    def retrying[Result](self, step: Callable[[], Result]) -> Result:
         """Do a step, with any within it, and again on new shards if a worker is lost."""
         if self._is_retrying:
             return step()

@@ -26,7 +26,7 @@ ROUND_CELLS = 1 << 21  # of the histograms that each worker sends in one round
 _NEAR_BEST = 0.6  # of the best waiting gain: best-first growth parts such nodes in the same round
 _NO_NODES: Ints = np.empty(0, np.intp)
 
-Cells = NDArray[np.int64]  # a histogram for each of some nodes
+type Cells = NDArray[np.int64]  # a histogram for each of some nodes
 
 
 class DaskStand:

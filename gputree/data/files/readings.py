@@ -7,7 +7,7 @@ from typing import Any
 
 from gputree.data.schema import Spelling
 
-Reading = Callable[[str], Any]
+type Reading = Callable[[str], Any]
 
 # Among numbers, dates or booleans these stand for a missing value. Among text they are text.
 MARKERS = {"?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "."}

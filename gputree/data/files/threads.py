@@ -3,10 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 _THREADED_CELLS = 100_000
 
@@ -16,7 +12,7 @@ def threads_for(n_rows: int, n_columns: int, n_threads: int) -> int:
     return 1 if n_rows * n_columns < _THREADED_CELLS else min(n_threads, n_columns)
 
 
-def mapped(
+def mapped[Part, Result](
     work: Callable[[Part], Result], parts: Iterable[Part], n_threads: int
 ) -> Iterator[Result]:
     """As `map`. Only a few parts are drawn ahead, so a file's text is never all in memory."""

@@ -25,7 +25,7 @@ _FEW_UNITS = 3
 _COMPARED_LEVELS = 100
 _TRIED_WORDS = 16
 
-Flags = NDArray[np.bool_]
+type Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
