@@ -87,10 +87,7 @@ def test_any_parameter_can_be_set_and_an_identifier_kept(run):
 def test_predictions_keep_their_order_and_identifiers(run):
     out, err = run("predict model rows.csv --id id --proba")
 
-    found, model = (
-        pd.read_csv(io.StringIO(out), dtype={"id": str}, float_precision="round_trip"),
-        gputree.load("model"),
-    )
+    found, model = pd.read_csv(io.StringIO(out), dtype={"id": str}), gputree.load("model")
     assert found["id"].tolist() == [f"{i:05}" for i in range(1200)]
     assert_array_equal(found["prediction"], model.predict("rows.csv"))
     assert_array_equal(found.filter(like="probability_"), model.predict_proba("rows.csv"))
