@@ -27,6 +27,7 @@ def run(capsys, monkeypatch, tmp_path):
     from gputree.cli import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gputree.growth.progress._CompileNotice.is_given", True)  # cached or not
     rows = zoo.table()[["amount", "city", "day", "level", "label"]]
     rows.assign(id=[f"{i:05}" for i in range(len(rows))]).to_csv("rows.csv", index=False)
     gputree.fit("rows.csv", "label", ignore=["id", "level"], max_depth=3).save("model")
