@@ -12,11 +12,13 @@ from gputree.kernels.cpu.elementary import log2
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import (
     LANES,
+    SHORT_LIMIT,
     lane_numbers,
     largest,
     load,
     rounded,
     running_sum,
+    short_to_floats,
     smallest,
     spread,
     spread_last,
@@ -74,6 +76,15 @@ def measure_classes(rule: Rule, visit: Visit) -> None:
 
 
 @inline
+def _both_sides(left: Any, total: int, is_short: bool) -> tuple[Any, Any]:
+    """As floats. `is_short` promises a total below `SHORT_LIMIT`, and changes no bit."""
+    if is_short:
+        first = short_to_floats(left)
+        return first, float(total) - first
+    return to_floats(left), to_floats(total - left)
+
+
+@inline
 def _add_class(
     criterion: int,
     scratch: Scratch,
@@ -82,6 +93,7 @@ def _add_class(
     n_cuts: int,
     carried: int,
     is_first: bool,
+    is_short: bool,
 ) -> None:
     carry = spread(carried)
     for i in range(0, n_cuts, LANES):
@@ -92,8 +104,9 @@ def _add_class(
             weight = left + load(scratch.left_weight, i)
             left_terms, right_terms = load(scratch.left_terms, i), load(scratch.right_terms, i)
         store(scratch.left_weight, i, weight)
-        store(scratch.left_terms, i, _with_class(criterion, left_terms, to_floats(left)))
-        store(scratch.right_terms, i, _with_class(criterion, right_terms, to_floats(total - left)))
+        first, second = _both_sides(left, total, is_short)
+        store(scratch.left_terms, i, _with_class(criterion, left_terms, first))
+        store(scratch.right_terms, i, _with_class(criterion, right_terms, second))
 
 
 @inline
@@ -112,12 +125,12 @@ def add_plane(
     if not is_class:
         return
     # Constants, so that the commonest cases are compiled without branches.
-    if rule.criterion != GINI:
-        _add_class(rule.criterion, scratch, sums, plane.total, n_cuts, carried, p == 0)
+    if rule.criterion != GINI or plane.total >= SHORT_LIMIT:
+        _add_class(rule.criterion, scratch, sums, plane.total, n_cuts, carried, p == 0, False)
     elif p == 0:
-        _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, True)
+        _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, True, True)
     else:
-        _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, False)
+        _add_class(GINI, scratch, sums, plane.total, n_cuts, carried, False, True)
 
 
 @inline
@@ -158,8 +171,7 @@ def measure_values(fit: Fit, visit: Visit) -> None:
 
 @inline
 def _sides(visit: Visit, scratch: Scratch, i: int) -> tuple[Any, Any]:
-    amount = load(scratch.left_amount, i)
-    return to_floats(amount), to_floats(visit.planes[1].total - amount)
+    return _both_sides(load(scratch.left_amount, i), visit.planes[1].total, False)
 
 
 @inline
@@ -201,20 +213,27 @@ def _scores(
 
 @inline
 def _best_by_lane(
-    criterion: int, fit: Fit, visit: Visit, scratch: Scratch, n_cuts: int, carried: int, sign: int
+    criterion: int,
+    fit: Fit,
+    visit: Visit,
+    scratch: Scratch,
+    n_cuts: int,
+    carried: int,
+    sign: int,
+    is_short: bool,
 ) -> tuple[Any, Any]:
     rule, totals, n_rows = fit.rule, visit.totals[0], visit.totals[0].n_rows
-    weight, min_weight = totals.weight, totals.min_weight
-    min_left, place = max(min_weight, carried + 1), lane_numbers()
+    weight, place = totals.weight, lane_numbers()
+    too_light, too_heavy = max(totals.min_weight - 1, carried), weight - totals.min_weight + 1
+    counts_rows, least = rule.counts_rows, rule.min_samples_leaf
     best, best_place = spread(-math.inf), spread(0)
     for i in range(0, n_cuts, LANES):
         left = load(scratch.left_weight, i)
-        right = weight - left
-        allowed = (place < n_cuts) & (left >= min_left) & (right >= min_weight)
-        if rule.counts_rows:
-            count, least = load(scratch.left_count, i), rule.min_samples_leaf
-            allowed = allowed & (count >= least) & (n_rows - count >= least)
-        sides = to_floats(left), to_floats(right)
+        allowed = (place < n_cuts) & (left > too_light) & (left < too_heavy)
+        if counts_rows:
+            count = load(scratch.left_count, i)
+            allowed = allowed & (count > least - 1) & (count < n_rows - least + 1)
+        sides = _both_sides(left, weight, is_short)
         if sign:
             allowed = allowed & _keeps_order(rule, visit, scratch, i, sides[0], sides[1], sign)
         scores = _scores(criterion, fit, visit, scratch, i, sides[0], sides[1])
@@ -235,7 +254,7 @@ def _as_gain(criterion: int, totals: Any, score: Any) -> Any:
 def gains_from(fit: Fit, visit: Visit, scratch: Scratch, i: int) -> Any:
     """Those of eight cuts, whether or not the rule allows them."""
     left, totals, criterion = load(scratch.left_weight, i), visit.totals[0], fit.rule.criterion
-    first, second = to_floats(left), to_floats(totals.weight - left)
+    first, second = _both_sides(left, totals.weight, False)
     return _as_gain(criterion, totals, _scores(criterion, fit, visit, scratch, i, first, second))
 
 
@@ -244,16 +263,17 @@ def best_cut(
     fit: Fit, visit: Visit, scratch: Scratch, n_cuts: int, carried: int, sign: int
 ) -> tuple[float, int]:
     """The gain and place of the first best cut that the rule and `sign` allow, or `NO_GAIN`."""
-    criterion = fit.rule.criterion
-    if criterion == GINI and not sign:
-        best, places = _best_by_lane(GINI, fit, visit, scratch, n_cuts, carried, 0)
-    elif criterion == SQUARED_ERROR and not sign:
-        best, places = _best_by_lane(SQUARED_ERROR, fit, visit, scratch, n_cuts, carried, 0)
-    elif criterion == NEWTON and not sign:
-        best, places = _best_by_lane(NEWTON, fit, visit, scratch, n_cuts, carried, 0)
+    criterion, totals = fit.rule.criterion, visit.totals[0]
+    is_usual = not sign and totals.weight < SHORT_LIMIT
+    if criterion == GINI and is_usual:
+        best, places = _best_by_lane(GINI, fit, visit, scratch, n_cuts, carried, 0, True)
+    elif criterion == SQUARED_ERROR and is_usual:
+        best, places = _best_by_lane(SQUARED_ERROR, fit, visit, scratch, n_cuts, carried, 0, True)
+    elif criterion == NEWTON and is_usual:
+        best, places = _best_by_lane(NEWTON, fit, visit, scratch, n_cuts, carried, 0, True)
     else:
-        best, places = _best_by_lane(criterion, fit, visit, scratch, n_cuts, carried, sign)
-    totals, score = visit.totals[0], largest(best)
+        best, places = _best_by_lane(criterion, fit, visit, scratch, n_cuts, carried, sign, False)
+    score = largest(best)
     if score == -math.inf:
         return NO_GAIN, 0
     gain = _as_gain(criterion, totals, score)

@@ -5,10 +5,12 @@ result that a lone number would. LLVM maps them to whatever vector registers the
 """
 
 import operator
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gputree.kernels.cpu.jit import inline
@@ -16,6 +18,14 @@ from gputree.kernels.cpu.machine import call_llvm
 from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer
 
 LANES = 8
+SHORT_LIMIT = 1 << 52
+
+
+@cache
+def _has_avx2_alone() -> bool:
+    """Without AVX-512, vectors have no registers for flags and cannot convert int64s."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    return "+avx2" in features and "+avx512dq" not in features
 
 
 class _LanesType(types.Type):
@@ -30,12 +40,29 @@ _INTS, _FLOATS, _FLAGS = map(_LanesType, (types.int64, types.float64, types.bool
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
-        item = manager.lookup(lanes.item).get_value_type()
+        is_mask = lanes == _FLAGS and _has_avx2_alone()
+        item = WORD if is_mask else manager.lookup(lanes.item).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(item, LANES))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), LANES)(picks))
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
+
+
+def _as_flags(builder: Any, bits: Any) -> Any:
+    """On AVX2, whole words. Empty assembly stops LLVM packing and unpacking them at every use."""
+    if not _has_avx2_alone():
+        return bits
+    words, picks, halves = builder.sext(bits, ir.VectorType(WORD, LANES)), list(range(LANES)), []
+    for own in picks[: LANES // 2], picks[LANES // 2 :]:
+        half = _shuffle(builder, words, words, own)
+        hide = ir.InlineAsm(ir.FunctionType(half.type, [half.type]), "", "=x,0")
+        halves.append(builder.call(hide, [half], attrs=("nounwind", "readnone")))
+    return _shuffle(builder, halves[0], halves[1], picks)
+
+
+def _as_bits(builder: Any, flags: Any) -> Any:
+    return builder.icmp_signed("<", flags, flags.type(None)) if _has_avx2_alone() else flags
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:
@@ -64,9 +91,8 @@ def _define(function: Any, for_ints: str, for_floats: str = "") -> None:
             _spread(context, builder, *x, lanes) for x in zip(args, signature.args, strict=True)
         )
         if compares:
-            return (builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed)(
-                for_ints, a, b
-            )
+            compare = builder.fcmp_ordered if lanes == _FLOATS else builder.icmp_signed
+            return _as_flags(builder, compare(for_ints, a, b))
         return getattr(builder, for_floats if lanes == _FLOATS else for_ints)(a, b)
 
     for operands in (
@@ -154,7 +180,8 @@ def where(_: Any, flags: Any, chosen: Any, other: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         first = _spread(context, builder, args[1], chosen, lanes)
-        return builder.select(args[0], first, _spread(context, builder, args[2], other, lanes))
+        second = _spread(context, builder, args[2], other, lanes)
+        return builder.select(_as_bits(builder, args[0]), first, second)
 
     return lanes(_FLAGS, chosen, other), emit
 
@@ -196,7 +223,11 @@ def spread_last(_: Any, lanes: Any) -> Any:
 @intrinsic
 def flag_bits(_: Any, flags: Any) -> Any:
     """An integer with a bit for each lane, the first lane lowest."""
-    return types.int64(_FLAGS), lambda _, b, __, a: b.zext(b.bitcast(a[0], ir.IntType(LANES)), WORD)
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(_as_bits(builder, args[0]), ir.IntType(LANES)), WORD)
+
+    return types.int64(_FLAGS), emit
 
 
 @intrinsic
@@ -238,7 +269,41 @@ def _llvm_function(name: str, source: _LanesType, result: Any, **options: Any) -
     return intrinsic(lambda _, lanes: (result(source), emit))
 
 
-to_floats = _conversion("sitofp", _INTS, _FLOATS)
+@intrinsic
+def to_floats(_: Any, lanes: Any) -> Any:
+    """The nearest floats."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        ints, floats = args[0].type, context.get_value_type(_FLOATS)
+        if not _has_avx2_alone():
+            return builder.sitofp(args[0], floats)
+        # Each half of a word becomes the fraction of a float. Only their sum is rounded.
+        low = builder.or_(builder.and_(args[0], ints(2**32 - 1)), ints(_exponent_bits(52)))
+        high = builder.xor(builder.lshr(args[0], ints(32)), ints(_exponent_bits(84) | 2**31))
+        high = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
+        return builder.fadd(high, builder.bitcast(low, floats))
+
+    return _FLOATS(_INTS), emit
+
+
+@intrinsic
+def short_to_floats(_: Any, lanes: Any) -> Any:
+    """A quicker `to_floats`, for integers from 0 to `SHORT_LIMIT`, exclusive."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        floats = context.get_value_type(_FLOATS)
+        if not _has_avx2_alone():
+            return builder.sitofp(args[0], floats)
+        raised = builder.or_(args[0], args[0].type(_exponent_bits(52)))
+        return builder.fsub(builder.bitcast(raised, floats), floats(2.0**52))
+
+    return _FLOATS(_INTS), emit
+
+
+def _exponent_bits(exponent: int) -> int:
+    return (1023 + exponent) << 52
+
+
 as_bits = _conversion("bitcast", _FLOATS, _INTS)
 from_bits = _conversion("bitcast", _INTS, _FLOATS)
 rounded = _llvm_function("rint.v8f64", _FLOATS, _FLOATS)

@@ -28,6 +28,7 @@ from gputree.kernels.cpu.lanes import (
     load,
     load_pairs,
     running_sum,
+    short_to_floats,
     spread,
     spread_last,
     store,
@@ -208,7 +209,8 @@ def _reaches(sifting: Sifting, limit: float, least_rows: int, deviation: int, we
 
 @inline
 def _spread_of(sifting: Sifting, weights: Any) -> Any:
-    return to_floats(weights >> _COUNT_BITS) * to_floats((sifting.weight - weights) >> _COUNT_BITS)
+    rest = sifting.weight - weights
+    return short_to_floats(weights >> _COUNT_BITS) * short_to_floats(rest >> _COUNT_BITS)
 
 
 @inline
@@ -230,7 +232,7 @@ def _any_cut_reaches(
         deviations_before, weights_before = deviations - own_deviations, weights - own_weights
         # No sum inside a mesh strays from the mean of its ends by more than half of its sizes.
         ends = (deviations >> _SIZE_BITS) + (deviations_before >> _SIZE_BITS)
-        size = to_floats(where(ends < 0, 0 - ends, ends) + (own_deviations & _SIZE_MASK))
+        size = short_to_floats(where(ends < 0, 0 - ends, ends) + (own_deviations & _SIZE_MASK))
         size = size * 0.5 + sifting.error
         before, after = _spread_of(sifting, weights_before), _spread_of(sifting, weights)
         may_reach = size * size >= where(before < after, before, after) * limit
