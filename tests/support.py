@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import fields
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -54,11 +55,15 @@ def require(is_present, reason):
         (pytest.fail if os.environ.get("GPUTREE_NO_SKIPS") else pytest.skip)(reason)
 
 
-def polars():
+def installed(name):
+    """A library that some machines cannot have."""
     try:
-        return import_module("polars")
+        return import_module(name)
     except ModuleNotFoundError:
-        require(False, "polars is not installed")
+        require(False, f"{name} is not installed")
+
+
+polars = partial(installed, "polars")
 
 
 def shared_file(name):

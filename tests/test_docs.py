@@ -14,6 +14,7 @@ from gputree.estimators.glossary import PARAMETERS
 from tests import zoo
 from tests.manual.api_page import MODEL_OF, RESULTS, api_page, members
 from tests.manual.pages import PAGES, ROOT, anchors, examples, links, read
+from tests.support import installed
 
 
 def assert_page_is(page, text):
@@ -38,6 +39,8 @@ def run_commands(script):
 def test_examples_run_and_print_what_is_shown(page, capsys, monkeypatch, tmp_path, figures):
     monkeypatch.chdir(tmp_path)
     text, names, outputs = read(page), {}, []
+    if "import onnxruntime" in text:
+        installed("onnxruntime")
 
     for language, code, shown in examples(text):
         if language == "python":

@@ -7,12 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gputree
 from tests import zoo
+from tests.support import installed
 
 
 def run(graph, rows, missing_text=""):
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    session = installed("onnxruntime").InferenceSession(graph.SerializeToString())
     if [own.name for own in session.get_inputs()] == ["X"]:
         return session.run(None, {"X": np.asarray(rows, float)})
     feed = {}
