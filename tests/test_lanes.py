@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 from gputree.kernels.cpu import lanes
 from gputree.kernels.cpu.lanes import LANES, SHORT_LIMIT, load, store
+from gputree.kernels.cpu.machine import count_ones
 from gputree.kernels.struct import Float64s, Int64s, Struct
 
 
@@ -22,10 +23,12 @@ class Trial(Struct):
     short_floats: Float64s
     chosen: Int64s
     bits: Int64s
+    kept: Int64s
 
 
 @njit
 def try_lanes(trial):
+    n_kept = 0
     for i in range(0, len(trial.words), LANES):
         words = load(trial.words, i)
         floats = lanes.to_floats(words)
@@ -34,6 +37,8 @@ def try_lanes(trial):
         flags = (floats > 3.0) & (words < 2**60) | (words == -1)
         store(trial.chosen, i, lanes.where(flags, words, 7))
         trial.bits[i // LANES] = lanes.flag_bits(flags)
+        lanes.store_chosen(trial.kept, n_kept, trial.words, i, lanes.flag_bits(flags))
+        n_kept += count_ones(lanes.flag_bits(flags))
 
 
 def compare_with_numpy():
@@ -42,7 +47,7 @@ def compare_with_numpy():
     drawn = rng.integers(-(2**63), 2**63, 4000) >> rng.integers(0, 64, 4000)
     words = np.concatenate([edges, drawn])
     floats, short_floats = np.empty((2, len(words)))
-    trial = Trial(words, floats, short_floats, words * 0, words[::LANES] * 0)
+    trial = Trial(words, floats, short_floats, words * 0, words[::LANES] * 0, words * 0)
 
     try_lanes(trial)
 
@@ -51,6 +56,7 @@ def compare_with_numpy():
     assert_array_equal(short_floats, (words & (SHORT_LIMIT - 1)).astype(float))
     assert_array_equal(trial.chosen, np.where(flags, words, 7))
     assert_array_equal(trial.bits, np.packbits(flags, bitorder="little"))
+    assert_array_equal(trial.kept[: flags.sum()], words[flags])
 
 
 @pytest.mark.parametrize(

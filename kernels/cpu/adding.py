@@ -61,9 +61,19 @@ def _add_even(
 
 
 @inline
-def _first_few(values: Int32s, count: int) -> tuple[int, int, int, int, int]:
-    last = count - 1
-    return values[0], values[min(1, last)], values[min(2, last)], values[min(3, last)], values[last]
+def _add_code(
+    row: tuple[int, int, int], size: int, is_paired: bool, column: tuple[int, Int64s]
+) -> None:
+    """A row is the address of its codes, and its words. A column is its place there, and cells."""
+    _add_row(column[1], read_code(row[0] + column[0], size), row[1], row[2], is_paired)
+
+
+@inline
+def _column_at(
+    columns: Int32s, offsets: Int32s, cells: Int64s, c: int, size: int, is_paired: bool
+) -> tuple[int, Int64s]:
+    c = min(c, len(columns) - 1)
+    return columns[c] * size, cells[offsets[c] << int64(is_paired) :]
 
 
 @inline
@@ -79,8 +89,12 @@ def _add_few(
     size: int,
     slopes: int,
 ) -> None:
-    """For at most `_FEW_COLUMNS`, whose places then stay in registers."""
-    places, starts = _first_few(columns, count), _first_few(offsets, count)
+    """For 2 to `_FEW_COLUMNS`, whose places then stay in registers. LLVM may not unroll a loop."""
+    one = _column_at(columns, offsets, cells, 0, size, is_paired)
+    two = _column_at(columns, offsets, cells, 1, size, is_paired)
+    three = _column_at(columns, offsets, cells, 2, size, is_paired)
+    four = _column_at(columns, offsets, cells, 3, size, is_paired)
+    five = _column_at(columns, offsets, cells, 4, size, is_paired)
     first, step = code_address(bins, 0, 0), len(bins.binnings) * size
     coming, slopes, slope_step = _next_tile(rows, slopes, is_paired)
     for i in range(len(words[0])):
@@ -89,10 +103,15 @@ def _add_few(
         later = first + rows[i + AHEAD] * step
         prefetch(later)
         prefetch(later + step - 1)
-        word, other, codes = words[0][i], words[1][i], first + rows[i] * step
-        for c in range(count):
-            code = read_code(codes + places[c] * size, size)
-            _add_row(cells[starts[c] << int64(is_paired) :], code, word, other, is_paired)
+        row = first + rows[i] * step, words[0][i], words[1][i]
+        _add_code(row, size, is_paired, one)
+        _add_code(row, size, is_paired, two)
+        if count > 2:
+            _add_code(row, size, is_paired, three)
+        if count > 3:
+            _add_code(row, size, is_paired, four)
+        if count > 4:
+            _add_code(row, size, is_paired, five)
 
 
 @inline
@@ -179,7 +198,15 @@ def add_words(
         done = _add_in_passes(
             bins, rows, (words, others), is_paired, columns, offsets, cells, slopes
         )
-    for i in range(len(words) if done < n else 0):
+    is_scattered = not is_run and step > 2 * _SHORT_ROW_BYTES  # each code may have a line to itself
+    for i in range(len(words) if is_scattered else 0):
+        word, other, codes = words[i], others[i], code_address(bins, rows[i], 0)
+        later = code_address(bins, 0, 0) + rows[i + AHEAD // 4] * step
+        for c in range(n):
+            place = columns[c] * size
+            prefetch(later + place)
+            _add_row(cells, offsets[c] + read_code(codes + place, size), word, other, is_paired)
+    for i in range(len(words) if done < n and not is_scattered else 0):
         prefetch(low + rows[i + AHEAD // 2] * step)
         prefetch(high + rows[i + AHEAD // 2] * step)
         word, other = words[i], others[i]

@@ -3,14 +3,21 @@
 from typing import Any
 
 import numpy as np
-from numba import int64
 
 from gputree.kernels.cpu.jit import inline
 from gputree.kernels.cpu.lanes import as_bits, from_bits, spread, to_floats
-from gputree.kernels.cpu.machine import bits_float
+from gputree.kernels.cpu.machine import bits_float, float_bits
 from gputree.kernels.layout import LN2, MOST_LOG, ROOT_HALF_BITS, TWO_OVER_LN2
 
 _LAST_ORDER, _LAST_FACTORIAL = 11, 39_916_800.0
+SHORT_REACH = 2.0**51
+_ROUNDER = 3 * SHORT_REACH  # the floats around it are the whole numbers
+
+
+@inline
+def nearest_short(value: float) -> int:
+    """`int64(np.rint(value))` within `SHORT_REACH` of zero, in a form that any vectors have."""
+    return float_bits(value + _ROUNDER) - float_bits(_ROUNDER)
 
 
 @inline
@@ -34,4 +41,4 @@ def exp(x: float) -> float:
     rest, series, factorial = x - exponent * LN2, 0.0, _LAST_FACTORIAL
     for order in range(_LAST_ORDER, -1, -1):
         series, factorial = series * rest + 1 / factorial, factorial / max(order, 1)
-    return series * bits_float((int64(exponent) + 1023) << 52)
+    return series * bits_float((nearest_short(exponent) + 1023) << 52)

@@ -6,6 +6,7 @@ import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.columns import power_of_two
+from gputree.kernels.cpu.elementary import nearest_short
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.lanes import LANES, largest, load, spread, where
 from gputree.kernels.cpu.machine import bit_length, float_bits
@@ -107,8 +108,8 @@ def _target_scale(low: float, high: float) -> tuple[float, int]:
 
 
 @inline
-def _weight_word(weight: float, scale: float, least: int) -> int:
-    return max(int64(np.rint(weight * scale)), least)
+def _weight_word(weight: float, scale: float) -> int:
+    return max(int64(np.rint(weight * scale)), LEAST_FRACTION)
 
 
 @inline
@@ -116,7 +117,7 @@ def sum_weight_words(node: Any, weights: Float64s) -> int:
     """Of fractions, at the scale that a node has inherited."""
     total, scale = 0, power_of_two(-node.weight_exponent)
     for i in range(len(weights) if node.depth else 0):
-        total += _weight_word(weights[i], scale, LEAST_FRACTION)
+        total += _weight_word(weights[i], scale)
     return total
 
 
@@ -181,11 +182,13 @@ def fill_words(fit: Fit, node: Any, word: int, start: int, stop: int, words: Int
     if word == COUNT or not fit.rule.has_weights:
         for i in range(n):
             words[i] = 1
-    else:
+    elif fit.rule.has_fractions:
         scale = power_of_two(-node.weight_exponent)
-        least = LEAST_FRACTION if fit.rule.has_fractions else 1
         for i in range(n):
-            words[i] = _weight_word(weights[i], scale, least)
+            words[i] = _weight_word(weights[i], scale)
+    else:
+        for i in range(n):
+            words[i] = nearest_short(weights[i])
     if word == AMOUNT:
         centre, scale = node.centre, power_of_two(fit.rule.target_bits - node.target_exponent)
         if fit.rule.has_fractions:
@@ -193,15 +196,15 @@ def fill_words(fit: Fit, node: Any, word: int, start: int, stop: int, words: Int
                 words[i] = int64(np.rint((targets[i] - centre) * scale * words[i]))
         else:  # quantise first, so that a whole weight equals its copies
             for i in range(n):
-                words[i] *= int64(np.rint((targets[i] - centre) * scale))
+                words[i] *= nearest_short((targets[i] - centre) * scale)
 
 
 @inline
 def _add_limbs(total: tuple[int, int], term: float, copies: int) -> tuple[int, int]:
     """Add a term of at most 1 to a sum kept as two integers, which holds 60 bits of it."""
-    high = np.rint(term * _LIMB)
-    low = np.rint((term * _LIMB - high) * _LIMB)
-    return total[0] + int64(high) * copies, total[1] + int64(low) * copies
+    high = nearest_short(term * _LIMB)
+    low = nearest_short((term * _LIMB - np.rint(term * _LIMB)) * _LIMB)
+    return total[0] + high * copies, total[1] + low * copies
 
 
 @inline

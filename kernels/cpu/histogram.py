@@ -55,11 +55,17 @@ def clear(cells: Int64s) -> None:
         cells[i] = 0
 
 
+@inline
+def _signed(sign: int, word: int) -> int:
+    """Times 1 or -1. AVX2 has no multiplication of 64 bits."""
+    return (word ^ sign >> 1) - (sign >> 1)
+
+
 @helper
 def add_cells(cells: Int64s, sign: int, sums: Int64s) -> None:
     """Add one plane to another, or take it away."""
     for i in range(len(cells)):
-        sums[i] += sign * cells[i]
+        sums[i] += _signed(sign, cells[i])
 
 
 @helper
@@ -67,9 +73,9 @@ def _unpair(paired: Int64s, sign: int, cells: Int64s, stride: int) -> None:
     """Move pairs of (weight and count, amount) into their three planes."""
     amounts, counts = cells[stride:], cells[2 * stride :]
     for i in range(len(paired) // 2):
-        cells[i] += sign * (paired[2 * i] >> _COUNT_BITS)
-        counts[i] += sign * (paired[2 * i] & ((1 << _COUNT_BITS) - 1))
-        amounts[i] += sign * paired[2 * i + 1]
+        cells[i] += _signed(sign, paired[2 * i] >> _COUNT_BITS)
+        counts[i] += _signed(sign, paired[2 * i] & ((1 << _COUNT_BITS) - 1))
+        amounts[i] += _signed(sign, paired[2 * i + 1])
 
 
 @inline
@@ -127,8 +133,8 @@ def add_entries(
             clear(packed)
             add_rows(bins, rows, amounts, columns, offsets, packed, slopes, listed)
             for i in range(n_cells):
-                cells[i] += sign * (packed[i] & ((1 << bits) - 1))
-                sums[i] += sign * (packed[i] >> bits)
+                cells[i] += _signed(sign, packed[i] & ((1 << bits) - 1))
+                sums[i] += _signed(sign, packed[i] >> bits)
             continue
         weight = 0
         for i in range(n if may_share and n_words == 3 else 0):

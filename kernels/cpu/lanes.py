@@ -230,27 +230,38 @@ def flag_bits(_: Any, flags: Any) -> Any:
     return types.int64(_FLAGS), emit
 
 
+def _move_chosen(context: Any, builder: Any, given: Any, to: Any, bits: Any, item: Any) -> None:
+    orders = [sorted(range(LANES), key=lambda i: ~own >> i & 1) for own in range(1 << LANES)]
+    kind, vector = ir.VectorType(BYTE, LANES), ir.VectorType(item, LANES)
+    table = ir.ArrayType(kind, len(orders))([kind(order) for order in orders])
+    table = context.insert_unique_const(builder.module, "lane_orders", table)
+    order = builder.zext(builder.load(builder.gep(table, [WORD(0), bits])), vector)
+    items, moved = builder.load(builder.bitcast(given, vector.as_pointer()), align=4), vector(None)
+    for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation, if a register holds it
+        own = builder.extract_element(items, builder.extract_element(order, lane))
+        moved = builder.insert_element(moved, own, lane)
+    builder.store(moved, builder.bitcast(to, vector.as_pointer()), align=4)
+
+
 @intrinsic
 def store_chosen(_: Any, target: Any, index: Any, source: Any, first: Any, flags: Any) -> Any:
-    """Write the items of `source[first : first + LANES]` whose bit is set, and then the others."""
+    """Write the items of `source[first : first + LANES]` whose bit is set, padded to `LANES`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(1 << LANES)]
-        kind = ir.VectorType(BYTE, LANES)
-        table = ir.ArrayType(kind, len(orders))([kind(order) for order in orders])
-        table = context.insert_unique_const(builder.module, "lane_orders", table)
-        order = builder.load(builder.gep(table, [WORD(0), args[4]]))
-        vector = ir.VectorType(context.get_data_type(source.item), LANES)
-        order = builder.zext(order, ir.VectorType(ir.IntType(source.item.bitwidth), LANES))
-        places = (
-            item_pointer(context, builder, source, args[i], args[i + 1], LANES) for i in (0, 2)
+        to, given = (
+            item_pointer(context, builder, source, *args[i : i + 2], LANES) for i in (0, 2)
         )
-        to, given = (builder.bitcast(place, vector.as_pointer()) for place in places)
-        items, moved = builder.load(given, align=4), vector(None)
-        for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation
-            item = builder.extract_element(items, builder.extract_element(order, lane))
-            moved = builder.insert_element(moved, item, lane)
-        builder.store(moved, to, align=4)
+        if source.item.bitwidth == 32 or not _has_avx2_alone():
+            _move_chosen(context, builder, given, to, args[4], ir.IntType(source.item.bitwidth))
+            return
+        for start in 0, LANES // 2:  # four items at a time, as eight halves
+            bits = doubled = builder.and_(builder.lshr(args[4], WORD(start)), WORD(15))
+            for shift, mask in (2, 0x33), (1, 0x55), (1, 0xFF):
+                doubled = builder.or_(doubled, builder.shl(doubled, WORD(shift)))
+                doubled = builder.and_(doubled, WORD(mask))
+            own = builder.gep(given, [WORD(start)])
+            _move_chosen(context, builder, own, to, doubled, ir.IntType(32))
+            to = builder.gep(to, [builder.ctpop(bits)])
 
     return types.void(source, types.int64, source, types.int64, types.int64), emit
 

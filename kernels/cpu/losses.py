@@ -3,10 +3,10 @@
 import numpy as np
 from numba import int64
 
-from gputree.kernels.cpu.elementary import exp, log2
+from gputree.kernels.cpu.elementary import SHORT_REACH, exp, log2, nearest_short
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.lanes import LANES, load, store
-from gputree.kernels.cpu.machine import float_bits
+from gputree.kernels.cpu.machine import bits_float, float_bits
 from gputree.kernels.layout import (
     GAMMA_LOSS,
     LN2,
@@ -101,8 +101,10 @@ def _quantise(scores: Scores, first: int, values: Float64s, scale: float, words:
     weights, largest = scores.weights[first:], 0
     if len(scores.weights) == 0:
         for i in range(len(values)):
-            words[i] = int64(np.rint(values[i] * scale))
+            words[i] = nearest_short(values[i] * scale)
             largest = max(largest, float_bits(abs(values[i])))
+        for i in range(0 if bits_float(largest) * scale < SHORT_REACH else len(values)):
+            words[i] = int64(np.rint(values[i] * scale))
         return largest
     for i in range(len(values)):
         value = values[i] if weights[i] > 0 else 0.0
