@@ -248,9 +248,8 @@ def store_chosen(_: Any, target: Any, index: Any, source: Any, first: Any, flags
     """Write the items of `source[first : first + LANES]` whose bit is set, padded to `LANES`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        to, given = (
-            item_pointer(context, builder, source, *args[i : i + 2], LANES) for i in (0, 2)
-        )
+        to = item_pointer(context, builder, source, args[0], args[1], LANES)
+        given = item_pointer(context, builder, source, args[2], args[3], LANES)
         if source.item.bitwidth == 32 or not _has_avx2_alone():
             _move_chosen(context, builder, given, to, args[4], ir.IntType(source.item.bitwidth))
             return
