@@ -24,6 +24,7 @@ _MOST_STEPS_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _LONG_ROW_BYTES = 512
 _MOST_TEST_WORDS = 1 << 16  # that a thread holds
 _CACHED_COPY_BYTES, _MOST_COPY_BYTES = 1 << 19, 1 << 25  # of a thread's rows
+_CACHED_STEPS = 1 << 20  # a larger model comes from memory, which takes more rows to repay
 # Columns that can be copied in the time that a tile saves on one step: through a plain matrix,
 # separate columns, and sparse ones.
 _COPIES_PER_STEP = 0.5, 4, 24
@@ -136,7 +137,8 @@ def _count_together(
     count = RUN_ROWS if n_trees == 1 else 1024 + len(router.steps) // n_trees
     count = min(count, n_rows + BLOCK_ROWS - 1)
     if copied_bytes:
-        count = min(count, _CACHED_COPY_BYTES // copied_bytes + BLOCK_ROWS)
+        room = _CACHED_COPY_BYTES * (8 if len(router.steps) > _CACHED_STEPS else 1)
+        count = min(count, room // copied_bytes + BLOCK_ROWS)
     elif row_bytes > _LONG_ROW_BYTES and count * row_bytes > router.steps.nbytes:
         return 2 * BLOCK_ROWS
     most = _MOST_TEST_WORDS // len(plan.tests.bounds) + 1 if plan else count
