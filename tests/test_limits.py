@@ -4,11 +4,13 @@ import gc
 import os
 import sys
 import threading
+import tracemalloc
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gputree
@@ -135,3 +137,45 @@ def test_fits_and_predictions_leave_no_object_thread_or_file_behind(kind, monkey
 
     growth = (second - first) & (third - second)  # a cache grows only once
     assert {what: count for what, count in growth.items() if count >= n_fits} == {}
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "forest", "n_estimators": 3},
+        {"model": "boosting", "n_estimators": 1},
+        {"model": "c50", "trials": 2},
+    ],
+    ids=lambda options: options["model"],
+)
+def test_labels_of_many_classes_take_no_room_for_every_row_and_class(form, options, monkeypatch):
+    monkeypatch.setattr("gputree.backends.routing.HELD_SUMS", 20_000)
+    X = np.random.default_rng(0).random((20_000, 2)).round(2)
+    y = (X[:, 0] * 99 + X[:, 1]).astype(int)
+    model, rows = (
+        gputree.fit(X[:2000], y[:2000], task="classification", n_jobs=2, **options),
+        form(X),
+    )
+    shares = model.predict_proba(rows)
+    model.predict(rows)  # which loads its code
+
+    tracemalloc.start()
+    labels = model.predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert hasattr(model, "ensemble_")
+    assert_array_equal(labels, model.classes_[shares.argmax(axis=1)])
+    assert peak < shares.nbytes / 4
+
+
+def test_labels_of_many_classes_are_found_in_runs_on_a_card(cupy, monkeypatch):
+    X = np.random.default_rng(0).random((300, 2))
+    model = gputree.fit(X, (X[:, 0] * 5).astype(str).astype("U1"), model="forest", n_estimators=2)
+    numbered = gputree.RandomForestClassifier(2).fit(X, (X[:, 0] * 5).astype(int))
+    expected = model.predict(X), numbered.predict(X)
+    monkeypatch.setattr("gputree.backends.routing.HELD_SUMS", 2)
+
+    assert_array_equal(model.predict(cupy.asarray(X)), expected[0])
+    assert_array_equal(numbered.predict(cupy.asarray(X)).get(), expected[1])

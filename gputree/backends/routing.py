@@ -1,6 +1,6 @@
 """Send rows through a model on the side where they lie. Its layout is made once, and kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,7 +15,7 @@ from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.layouts import headroom, lay_out, step_ballots, vote_ballots
 from gputree.backends.protocol import Marking, Scorer
 from gputree.backends.switch import at_home
-from gputree.backends.threads import Threads
+from gputree.backends.threads import Threads, spans, thread_count
 from gputree.data.arrays import Array, look_up, to_host
 from gputree.data.features import Features, SpreadFeatures
 from gputree.data.schema import Schema
@@ -25,6 +25,10 @@ from gputree.model.lists import Floats
 from gputree.model.tree import Tree
 
 Model = Tree | Ensemble | Boosted
+
+HELD_SUMS = 1 << 20  # rows x classes, from which labels are found in runs of rows
+CARD_FACTOR = 128  # a card needs longer runs to be kept busy
+_RUNS_PER_THREAD = 4  # with fewer, the threads share each run
 
 _ROUTERS: WeakKeyDictionary[Model, Router] = WeakKeyDictionary()
 _ROW_ROUTERS: WeakKeyDictionary[Model, RowRouter] = WeakKeyDictionary()
@@ -89,6 +93,36 @@ def combine(
         poll = forks.side_of(features).poll(_router(model), ballots, bags, start, features, n_jobs)
     sums = poll.sums.reshape(-1, len(start))
     return _finished(model, sums, poll.n_voters[:, None] if is_out_of_bag else len(model.trees))
+
+
+def decide(
+    model: Ensemble | Boosted,
+    features: Features,
+    n_jobs: int | None,
+    is_hard: bool,
+    outcomes: Callable[[Array], Array],
+) -> Array:
+    """The `outcomes` of what `combine` gives, which is never held for all rows and many classes."""
+    n_outputs, is_on_device = len(model.baseline), features.is_on_device
+    most = HELD_SUMS * (CARD_FACTOR if is_on_device else 1)
+    if n_outputs <= 2 or features.n_rows * n_outputs <= most:
+        return outcomes(combine(model, features, n_jobs, is_hard))
+
+    def decide_run(n_threads: int | None, span: tuple[int, int]) -> Array:
+        return outcomes(combine(model, features.take(slice(*span)), n_threads, is_hard))
+
+    # Each run goes through the model and any sparse columns again, and must repay that.
+    n_stored = sum(matrix.nnz for matrix in features.matrices if sparse.issparse(matrix))
+    most = max(most, sum(tree.node_count for tree in model.trees), n_stored)
+    first, *runs = spans(0, features.n_rows, most // n_outputs)
+    found = [decide_run(n_jobs, first)]  # which lays the model out for the others
+    count = thread_count(n_jobs, features.n_rows * n_outputs)
+    if is_on_device or len(runs) < _RUNS_PER_THREAD * count:
+        found += [decide_run(n_jobs, run) for run in runs]
+    else:
+        with Threads(count) as threads:
+            found += threads.map(lambda _, run: decide_run(1, run), runs)
+    return np.concatenate(tuple(found))
 
 
 def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:

@@ -42,8 +42,8 @@ class Block(NamedTuple):
         return self.values.toarray() if self.is_sparse else self.values
 
     def take(self, rows: Array) -> "Block":
-        """A copy of some rows."""
-        rows = beside(rows, self.values)
+        """A copy of some rows or, for a slice of dense ones, a view."""
+        rows = rows if isinstance(rows, slice) else beside(rows, self.values)
         if self.is_sparse:
             return Block(compressed(self.values[rows]))
         return Block(self.values[rows], None if self.mask is None else self.mask[rows])

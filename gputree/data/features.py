@@ -75,7 +75,7 @@ class Features:
         return Features([Block(*map(to_host, block)) for block in self.blocks])
 
     def take(self, rows: Array) -> "Features":
-        """A copy of some rows."""
+        """See `Block.take`."""
         return Features([block.take(rows) for block in self.blocks])
 
 

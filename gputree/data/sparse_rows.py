@@ -53,3 +53,6 @@ class SparseRows(Features):
     @property
     def is_on_device(self) -> bool:
         return False
+
+    def take(self, rows: Any) -> Features:
+        return SparseRows(self.matrix[rows])

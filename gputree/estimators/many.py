@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.backends.routing import combine, combine_row, end_nodes
+from gputree.backends.routing import combine, combine_row, decide, end_nodes
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, to_host
 from gputree.data.features import Features
@@ -59,7 +59,8 @@ class ManyTrees(Model):
             return convert(combine(self.ensemble_, features, self.n_jobs, self._is_hard()))
 
     def _predict(self, features: Features) -> Array:
-        return self._combined(features, self._outcomes)
+        with at_home(features.matrices[0]):
+            return decide(self.ensemble_, features, self.n_jobs, self._is_hard(), self._outcomes)
 
     def _predict_values(self, values: Sequence[Any]) -> Any:
         combined = combine_row(self.ensemble_, self._schema, values, self._is_hard())

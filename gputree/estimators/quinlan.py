@@ -1,6 +1,7 @@
 """ID3, C4.5 and C5.0 as scikit-learn estimators."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gputree.backends.frontier import Stepper
 from gputree.backends.protocol import Site
-from gputree.backends.routing import combine
+from gputree.backends.routing import combine, decide
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array
 from gputree.data.features import Features
@@ -135,7 +136,8 @@ class C50Classifier(_Quinlan):
         if not hasattr(self, "ensemble_"):
             return super()._predict(features)
         with at_home(features.matrices[0]):
-            return self._cheapest(self._shares(features), self.tree_.costs)
+            cheapest = partial(self._cheapest, costs=self.tree_.costs)
+            return decide(self.ensemble_, features, self.n_jobs, False, cheapest)
 
     def _trees(self) -> tuple[Tree, ...]:
         check_is_fitted(self)

@@ -12,6 +12,7 @@ FUNCTIONS = {
     "argmax": ("axis",),
     "argsort": ("kind",),
     "bincount": ("minlength", "weights"),
+    "concatenate": (),
     "count_nonzero": (),
     "cumsum": (),
     "flatnonzero": (),
