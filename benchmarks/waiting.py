@@ -50,6 +50,7 @@ def one_row_seconds() -> dict[str, float]:
 
     def seconds(**options: object) -> float:
         model = gputree.fit(X, y, random_state=0, **options)
+        model.predict_one(rows[0])  # loads or compiles its code
         return best_time(lambda: list(map(model.predict_one, rows))) / len(rows)
 
     return {
