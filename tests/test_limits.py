@@ -150,7 +150,7 @@ def test_fits_and_predictions_leave_no_object_thread_or_file_behind(kind, monkey
     ids=lambda options: options["model"],
 )
 def test_labels_of_many_classes_take_no_room_for_every_row_and_class(form, options, monkeypatch):
-    monkeypatch.setattr("gputree.backends.routing.HELD_SUMS", 20_000)
+    monkeypatch.setattr("gputree.backends.runs.HELD_SUMS", 20_000)
     X = np.random.default_rng(0).random((20_000, 2)).round(2)
     y = (X[:, 0] * 99 + X[:, 1]).astype(int)
     model, rows = (
@@ -170,12 +170,34 @@ def test_labels_of_many_classes_take_no_room_for_every_row_and_class(form, optio
     assert peak < shares.nbytes / 4
 
 
+@pytest.mark.parametrize("kind", ["cart", "c45", "forest"])
+@pytest.mark.parametrize("n_present", [5, 100])
+def test_many_classes_are_evaluated_and_divided_in_runs(kind, n_present, monkeypatch):
+    X = np.random.default_rng(0).random((40_000, 2)).round(2)
+    y = (X[:, 0] * 99 + X[:, 1]).astype(int)
+    options = {"n_estimators": 3} if kind == "forest" else {}
+    model = gputree.fit(X[:2000], y[:2000], model=kind, task="classification", **options)
+    X[::2, 0], y = np.nan, y % n_present
+    monkeypatch.setattr("gputree.backends.runs.HELD_SUMS", 1 << 30)
+    whole = model.predict(X), model.evaluate(X, y).to_dict()
+    monkeypatch.setattr("gputree.backends.runs.HELD_SUMS", 20_000)
+
+    tracemalloc.start()
+    labels, evaluation = model.predict(X), model.evaluate(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    np.testing.assert_equal((labels, evaluation.to_dict()), whole)
+    assert ("roc_auc" in evaluation.metrics) == (n_present == 5)
+    assert peak < len(X) * model.n_classes_ * 8 / 3
+
+
 def test_labels_of_many_classes_are_found_in_runs_on_a_card(cupy, monkeypatch):
     X = np.random.default_rng(0).random((300, 2))
     model = gputree.fit(X, (X[:, 0] * 5).astype(str).astype("U1"), model="forest", n_estimators=2)
     numbered = gputree.RandomForestClassifier(2).fit(X, (X[:, 0] * 5).astype(int))
     expected = model.predict(X), numbered.predict(X)
-    monkeypatch.setattr("gputree.backends.routing.HELD_SUMS", 2)
+    monkeypatch.setattr("gputree.backends.runs.HELD_SUMS", 2)
 
     assert_array_equal(model.predict(cupy.asarray(X)), expected[0])
     assert_array_equal(numbered.predict(cupy.asarray(X)).get(), expected[1])

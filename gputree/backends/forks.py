@@ -11,6 +11,7 @@ from scipy import sparse
 
 from gputree.backends.cpu import predict as cpu
 from gputree.backends.draft import forks_of
+from gputree.backends.runs import runs_of
 from gputree.backends.switch import at_home
 from gputree.data.arrays import Array, beside, look_up, to_host
 from gputree.data.features import Features
@@ -82,9 +83,10 @@ def classify(tree: Tree, features: Features, n_jobs: int | None) -> Array:
     places, divided = look_up(tree.node_outcomes, np.where(nodes < 0, 0, nodes)), nodes < 0
     if len(rows := np.flatnonzero(divided)):
         some = features if len(rows) == len(nodes) else features.take(rows)
-        shares = to_host(shares_of(tree, some, n_jobs))
-        found = cheapest_classes(shares, tree.costs) if len(tree.costs) else shares.argmax(axis=1)
-        places[rows] = beside(found, places)
+        for run in runs_of(some, tree.n_labels, [tree]):
+            shares, costs = to_host(shares_of(tree, some.take(run), n_jobs)), tree.costs
+            found = cheapest_classes(shares, costs) if len(costs) else shares.argmax(axis=1)
+            places[rows[run]] = beside(found, places)
     return places
 
 

@@ -14,8 +14,9 @@ from gputree.backends.cpu.one_row import RowRouter
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.layouts import headroom, lay_out, step_ballots, vote_ballots
 from gputree.backends.protocol import Marking, Scorer
+from gputree.backends.runs import runs_of
 from gputree.backends.switch import at_home
-from gputree.backends.threads import Threads, spans, thread_count
+from gputree.backends.threads import Threads, thread_count
 from gputree.data.arrays import Array, look_up, to_host
 from gputree.data.features import Features, SpreadFeatures
 from gputree.data.schema import Schema
@@ -26,8 +27,6 @@ from gputree.model.tree import Tree
 
 Model = Tree | Ensemble | Boosted
 
-HELD_SUMS = 1 << 20  # rows x classes, from which labels are found in runs of rows
-CARD_FACTOR = 128  # a card needs longer runs to be kept busy
 _RUNS_PER_THREAD = 4  # with fewer, the threads share each run
 
 _ROUTERS: WeakKeyDictionary[Model, Router] = WeakKeyDictionary()
@@ -103,26 +102,22 @@ def decide(
     outcomes: Callable[[Array], Array],
 ) -> Array:
     """The `outcomes` of what `combine` gives, which is never held for all rows and many classes."""
-    n_outputs, is_on_device = len(model.baseline), features.is_on_device
-    most = HELD_SUMS * (CARD_FACTOR if is_on_device else 1)
-    if n_outputs <= 2 or features.n_rows * n_outputs <= most:
-        return outcomes(combine(model, features, n_jobs, is_hard))
 
-    def decide_run(n_threads: int | None, span: tuple[int, int]) -> Array:
-        return outcomes(combine(model, features.take(slice(*span)), n_threads, is_hard))
+    def decide_run(n_threads: int | None, run: slice) -> Array:
+        return outcomes(combine(model, features.take(run), n_threads, is_hard))
 
-    # Each run goes through the model and any sparse columns again, and must repay that.
-    n_stored = sum(matrix.nnz for matrix in features.matrices if sparse.issparse(matrix))
-    most = max(most, sum(tree.node_count for tree in model.trees), n_stored)
-    first, *runs = spans(0, features.n_rows, most // n_outputs)
-    found = [decide_run(n_jobs, first)]  # which lays the model out for the others
-    count = thread_count(n_jobs, features.n_rows * n_outputs)
-    if is_on_device or len(runs) < _RUNS_PER_THREAD * count:
-        found += [decide_run(n_jobs, run) for run in runs]
-    else:
-        with Threads(count) as threads:
-            found += threads.map(lambda _, run: decide_run(1, run), runs)
-    return np.concatenate(tuple(found))
+    first, *runs = runs_of(features, len(model.baseline), model.trees)
+    with at_home(features.matrices[0]):
+        found = [decide_run(n_jobs, first)]  # which lays the model out for the others
+        if not runs:
+            return found[0]
+        count = thread_count(n_jobs, features.n_rows * len(model.baseline))
+        if features.is_on_device or len(runs) < _RUNS_PER_THREAD * count:
+            found += [decide_run(n_jobs, run) for run in runs]
+        else:
+            with Threads(count) as threads:
+                found += threads.map(lambda _, run: decide_run(1, run), runs)
+        return np.concatenate(tuple(found))
 
 
 def route_row(tree: Tree, schema: Schema, row: Sequence[Any]) -> int:

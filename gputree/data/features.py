@@ -76,6 +76,8 @@ class Features:
 
     def take(self, rows: Array) -> "Features":
         """See `Block.take`."""
+        if isinstance(rows, slice) and rows == slice(0, self.n_rows):
+            return self
         return Features([block.take(rows) for block in self.blocks])
 
 

@@ -59,8 +59,7 @@ class ManyTrees(Model):
             return convert(combine(self.ensemble_, features, self.n_jobs, self._is_hard()))
 
     def _predict(self, features: Features) -> Array:
-        with at_home(features.matrices[0]):
-            return decide(self.ensemble_, features, self.n_jobs, self._is_hard(), self._outcomes)
+        return decide(self.ensemble_, features, self.n_jobs, self._is_hard(), self._outcomes)
 
     def _predict_values(self, values: Sequence[Any]) -> Any:
         combined = combine_row(self.ensemble_, self._schema, values, self._is_hard())

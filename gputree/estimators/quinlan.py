@@ -135,9 +135,8 @@ class C50Classifier(_Quinlan):
     def _predict(self, features: Features) -> Array:
         if not hasattr(self, "ensemble_"):
             return super()._predict(features)
-        with at_home(features.matrices[0]):
-            cheapest = partial(self._cheapest, costs=self.tree_.costs)
-            return decide(self.ensemble_, features, self.n_jobs, False, cheapest)
+        cheapest = partial(self._cheapest, costs=self.tree_.costs)
+        return decide(self.ensemble_, features, self.n_jobs, False, cheapest)
 
     def _trees(self) -> tuple[Tree, ...]:
         check_is_fitted(self)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.backends.runs import runs_of
 from gputree.backends.switch import at_home
 from gputree.data.arrays import to_host
 from gputree.data.target import regression_target, target_values, wider_class_target
@@ -90,8 +91,10 @@ class Readable(BaseEstimator):
             weights = own.unit * (np.ones(len(truth)) if weights is None else weights)
         numbered = copy(self)  # which predicts the places of the classes
         numbered.classes_ = np.arange(self.n_classes_)
-        (places, shares), costs = numbered._labels_and_shares(features), fitted.trees[0].costs
-        return evaluate_classes(truth, places, shares, weights, target.classes.tolist(), costs)
+        runs = runs_of(features, self.n_classes_, fitted.trees)
+        answers = (numbered._labels_and_shares(features.take(run)) for run in runs)
+        labels, costs = target.classes.tolist(), fitted.trees[0].costs
+        return evaluate_classes(truth, answers, weights, labels, self.n_classes_, costs)
 
     def explain(self, rows: Any, feature_names: Names = None) -> Explanations:
         """An `Explanation` for each row of a table."""

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,28 +103,32 @@ def evaluate_amounts(truth: Floats, found: Floats, weights: Floats | None) -> Ev
 
 def evaluate_classes(
     truth: Ints,
-    found: Ints,
-    shares: Floats,
+    answers: Iterable[tuple[Ints, Floats]],
     weights: Floats | None,
     labels: list[Any],
+    n_known: int,
     costs: Floats,
 ) -> Evaluation:
-    """Classes are places in `labels`. `shares` and `costs` cover only those that the model has."""
-    count, n_known = len(labels), shares.shape[1]
+    """`answers` are the classes and shares of runs of the rows. Classes are places in `labels`.
+
+    Shares and `costs` cover only the first `n_known`, which the model has.
+    """
+    count = len(labels)
+    present = np.flatnonzero(np.bincount(truth, weights))
+    is_ranked = 1 < len(present) <= _MOST_PRINTED_CLASSES and present[-1] < n_known
+    ranked = present[:0] if not is_ranked else present[1:] if n_known == 2 else present
+    found, own, shares = _gathered(truth, answers, ranked)
     cells = np.bincount(truth.astype(np.int64) * count + found, weights, count * count)
     matrix = cells.reshape(count, count)
     sizes, trivial = matrix.sum(axis=1), np.zeros_like(matrix)
-    trivial[:, sizes.argmax()], present = sizes, np.flatnonzero(sizes)
+    trivial[:, sizes.argmax()] = sizes
     (scores, by_class), baseline = _label_scores(matrix), _label_scores(trivial)[0]
 
-    own = np.where(truth < n_known, shares[np.arange(len(truth)), truth.clip(max=n_known - 1)], 0)
     scores["log_loss"] = _log_loss(own, weights)
     baseline["log_loss"] = _log_loss(sizes[present] / sizes.sum(), sizes[present])
-    if 1 < len(present) <= _MOST_PRINTED_CLASSES and present[-1] < n_known:
-        ranked = present[1:] if n_known == 2 else present
-        areas = [
-            metrics.roc_auc_score(truth == c, shares[:, c], sample_weight=weights) for c in ranked
-        ]
+    if is_ranked:
+        pairs = zip(ranked, shares.T, strict=True)
+        areas = [metrics.roc_auc_score(truth == c, s, sample_weight=weights) for c, s in pairs]
         scores["roc_auc"], baseline["roc_auc"] = float(np.mean(areas)), 0.5
     if len(costs) and count == n_known:
         scores["cost"] = float(matrix.ravel() @ costs / sizes.sum())
@@ -131,6 +136,20 @@ def evaluate_classes(
     return Evaluation(
         len(truth), scores, baseline, labels[sizes.argmax()], labels, matrix, by_class
     )
+
+
+def _gathered(
+    truth: Ints, answers: Iterable[tuple[Ints, Floats]], ranked: Ints
+) -> tuple[Ints, Floats, Floats]:
+    """Each row's class, its share of the true one, and its shares of the `ranked` ones."""
+    parts, start = [], 0
+    for found, shares in answers:
+        true, last = truth[start : start + len(found)], shares.shape[1] - 1
+        own = np.where(true <= last, shares[np.arange(len(true)), true.clip(max=last)], 0)
+        parts.append((found, own, shares[:, ranked]))
+        start += len(found)
+    found, own, shares = map(np.concatenate, zip(*parts, strict=True))
+    return found, own, shares
 
 
 def _log_loss(chances: Floats, weights: Any) -> float:
