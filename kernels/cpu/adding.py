@@ -146,6 +146,33 @@ def _add_in_passes(
 
 
 @inline
+def _add_any(
+    bins: Bins,
+    rows: Int32s,
+    words: tuple[Int64s, Int64s],
+    is_paired: bool,
+    columns: Int32s,
+    offsets: Int32s,
+    cells: Int64s,
+    is_scattered: bool,
+) -> None:
+    """If codes are scattered, each may have a cache line to itself, and is prefetched."""
+    first, size = code_address(bins, 0, 0), bins.code_size
+    low, high, step = columns[0] * size, columns[len(columns) - 1] * size, len(bins.binnings) * size
+    for i in range(len(words[0])):
+        later = first + rows[i + AHEAD // (4 if is_scattered else 2)] * step
+        if not is_scattered:
+            prefetch(later + low)
+            prefetch(later + high)
+        word, other, codes = words[0][i], words[1][i], first + rows[i] * step
+        for c in range(len(columns)):
+            place = columns[c] * size
+            if is_scattered:
+                prefetch(later + place)
+            _add_row(cells, offsets[c] + read_code(codes + place, size), word, other, is_paired)
+
+
+@inline
 def _add_listed(
     listed: Listed, rows: Int32s, words: Int64s, others: Int64s, is_paired: bool, cells: Int64s
 ) -> None:
@@ -198,27 +225,18 @@ def add_words(
         done = _add_in_passes(
             bins, rows, (words, others), is_paired, columns, offsets, cells, slopes
         )
-    is_scattered = not is_run and step > 2 * _SHORT_ROW_BYTES  # each code may have a line to itself
-    for i in range(len(words) if is_scattered else 0):
-        word, other, codes = words[i], others[i], code_address(bins, rows[i], 0)
-        later = code_address(bins, 0, 0) + rows[i + AHEAD // 4] * step
-        for c in range(n):
-            place = columns[c] * size
-            prefetch(later + place)
-            _add_row(cells, offsets[c] + read_code(codes + place, size), word, other, is_paired)
-    for i in range(len(words) if done < n and not is_scattered else 0):
-        prefetch(low + rows[i + AHEAD // 2] * step)
-        prefetch(high + rows[i + AHEAD // 2] * step)
-        word, other = words[i], others[i]
-        if is_run:
-            codes = low + rows[i] * step
+    rest, own_offsets = columns[done:], offsets[done:]
+    if is_run:
+        for i in range(len(words)):
+            prefetch(low + rows[i + AHEAD // 2] * step)
+            prefetch(high + rows[i + AHEAD // 2] * step)
+            word, other, codes = words[i], others[i], low + rows[i] * step
             for c in range(n):
                 _add_row(cells, offsets[c] + read_code(codes + c, 1), word, other, is_paired)
-        else:
-            codes = code_address(bins, rows[i], 0)
-            for c in range(done, n):
-                code = read_code(codes + columns[c] * size, size)
-                _add_row(cells, offsets[c] + code, word, other, is_paired)
+    elif step > 2 * _SHORT_ROW_BYTES:
+        _add_any(bins, rows, (words, others), is_paired, rest, own_offsets, cells, True)
+    elif done < n:
+        _add_any(bins, rows, (words, others), is_paired, rest, own_offsets, cells, False)
 
 
 @helper
