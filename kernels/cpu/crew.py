@@ -11,6 +11,7 @@ from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.errands import Errands
 from gputree.kernels.cpu.histogram import add_cells, add_to_block, clear, stored_planes
 from gputree.kernels.cpu.jit import helper, inline
+from gputree.kernels.cpu.meshes import choose_frame, frame_of, keep_frame, store_meshes
 from gputree.kernels.cpu.partition import partition_entries
 from gputree.kernels.cpu.refine import count_marks, mark_entries
 from gputree.kernels.cpu.split import search_turns
@@ -32,12 +33,13 @@ _ROW_COST, _MOVE_COST, _CELL_COST, _RANK_COST = 6, 4, 16, 48
 
 
 class Store(Struct):
-    """Stored histograms, by slot."""
+    """Stored histograms, by slot, or a sieve's sums in their place."""
 
     cells: Int64s
     size: int
     min_rows: int  # a smaller node gains nothing from subtraction
     bundles: Bundles
+    is_meshed: bool
 
 
 class Crew(Struct):
@@ -60,9 +62,20 @@ class Member(Struct):
 
 
 @inline
+def _cells_at(store: Store, slot: int) -> Int64s:
+    return store.cells[max(slot, 0) * store.size : (slot + 1) * store.size]
+
+
+@inline
 def histogram_at(store: Store, slot: int) -> Int64s:
     """A stored histogram, which is empty for `NO_SLOT`."""
-    return store.cells[max(slot, 0) * store.size : (slot + 1) * store.size]
+    return _cells_at(store, NO_SLOT if store.is_meshed else slot)
+
+
+@inline
+def meshes_at(store: Store, slot: int) -> Int64s:
+    """Likewise, stored sums by mesh."""
+    return _cells_at(store, slot if store.is_meshed else NO_SLOT)
 
 
 @inline
@@ -123,13 +136,14 @@ def _sum_piece(fit: Fit, crew: Crew, scratch: Scratch, piece: int) -> None:
 
 @inline
 def _search_piece(fit: Fit, crew: Crew, member: Member, piece: int, n_pieces: int) -> None:
-    """Some of the turns or, in a stored histogram, the columns that this piece has summed."""
+    """Some of the turns or, in stored sums, the columns that this piece has summed."""
     own, shared, n_columns = member.visit, crew.visit, len(fit.bins.binnings)
-    own.cut[0].merit, histogram = NO_GAIN, histogram_at(crew.store, own.node[0].slot)
+    own.cut[0].merit, slot = NO_GAIN, own.node[0].slot
+    stored = histogram_at(crew.store, slot), meshes_at(crew.store, slot)
     turns, columns = _cut(fit.rule.max_features, piece, n_pieces), (0, n_columns)
-    if len(histogram):
+    if slot != NO_SLOT:
         turns, columns = (0, fit.rule.max_features), _cut(n_columns, piece, n_pieces)
-    search_turns(fit, own, member.scratch, histogram, turns, columns)
+    search_turns(fit, own, member.scratch, stored, turns, columns)
     lock(crew.board, _LOCK)
     if is_better(own.cut[0].merit, own.cut[0].precedence, shared):
         shared.cut[0] = own.cut[0]
@@ -145,7 +159,14 @@ def _search_piece(fit: Fit, crew: Crew, member: Member, piece: int, n_pieces: in
 def _do_piece(fit: Fit, crew: Crew, member: Member, piece: int) -> None:
     step, n_pieces, node = crew.board[_STEP], crew.board[_N_PIECES], crew.visit.node[0]
     start, stop = _cut(node.n_rows, piece, n_pieces)
-    if step == _SUM and not member.scratch.cancelled[0]:
+    if step == _SUM and crew.store.is_meshed:
+        own, parent = (
+            meshes_at(crew.store, crew.board[_OWN]),
+            meshes_at(crew.store, crew.board[_PARENT]),
+        )
+        first, last = _cut(len(fit.bins.binnings), piece, n_pieces)
+        store_meshes(fit, crew.visit, member.scratch, own, parent, first, last)
+    elif step == _SUM and not member.scratch.cancelled[0]:
         _sum_piece(fit, crew, member.scratch, piece)
     elif step == _SEARCH:
         _search_piece(fit, crew, member, piece, n_pieces)
@@ -197,9 +218,30 @@ def _count_strips(fit: Fit, crew: Crew) -> int:
     return max(min(crew.size, len(fit.bins.binnings), worth), 1)
 
 
+@inline
+def _count_searchers(fit: Fit, crew: Crew) -> int:
+    """Threads among which the columns of a node without a histogram are divided."""
+    worth = _RANK_COST * crew.visit.node[0].n_rows * fit.rule.max_features // crew.least_values
+    return min(fit.rule.max_features, crew.size, worth)
+
+
+@inline
+def _build_meshes(fit: Fit, crew: Crew, member: Member, own: int, parent: int) -> None:
+    if parent == NO_SLOT:
+        member.scratch.has_words[0] = 0
+        keep_frame(meshes_at(crew.store, own), choose_frame(fit, crew.visit, member.scratch))
+    elif own != NO_SLOT:
+        keep_frame(meshes_at(crew.store, own), frame_of(meshes_at(crew.store, parent)))
+    _run(fit, crew, member, _SUM, max(_count_searchers(fit, crew), _count_strips(fit, crew)))
+
+
 @helper
 def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int) -> None:
     """Build the visited node's histogram in one slot and take it out of another, where given."""
+    crew.board[_OWN], crew.board[_PARENT] = own, parent
+    if crew.store.is_meshed:
+        _build_meshes(fit, crew, member, own, parent)
+        return
     visit, n_columns = crew.visit, len(_summed_bins(fit, crew.store).binnings)
     n_rows, n_blocks = visit.node[0].n_rows, -(-n_columns // BLOCK_COLUMNS)
     n_shares = 1 + n_rows * min(n_columns, BLOCK_COLUMNS) // _MOST_PIECE_UPDATES
@@ -211,7 +253,7 @@ def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int)
         n_blocks = min(-(-n_blocks // n_strips) * n_strips, n_columns)
     elif n_blocks < 2 * crew.size:
         n_shares = max(n_shares, _count_pieces(crew, n_rows * (n_columns + _ROW_COST)))
-    crew.board[_N_SHARES], crew.board[_OWN], crew.board[_PARENT] = n_shares, own, parent
+    crew.board[_N_SHARES] = n_shares
     is_merged = crew.board[_IS_MERGED] = n_shares > 1 or len(crew.store.bundles.offsets) > 0
     n_merged = visit.totals[0].n_planes if is_merged and own != NO_SLOT else 0
     for p in range(n_merged):
@@ -225,17 +267,15 @@ def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int)
 @inline
 def search_columns(fit: Fit, crew: Crew, member: Member) -> None:
     """Find the visited node's best cut."""
-    node, n_drawn, first = crew.visit.node[0], fit.rule.max_features, 0
+    slot, first = crew.visit.node[0].slot, 0
+    stored = histogram_at(crew.store, slot), meshes_at(crew.store, slot)
     if crew.size > 1:
-        worth = _RANK_COST * node.n_rows * n_drawn // crew.least_values
-        is_stored = node.slot != NO_SLOT
-        n_pieces = _count_strips(fit, crew) if is_stored else min(n_drawn, crew.size, worth)
+        n_pieces = _count_strips(fit, crew) if len(stored[0]) else _count_searchers(fit, crew)
         if n_pieces > 1:
             _run(fit, crew, member, _SEARCH, n_pieces)
-            first = n_drawn
-    histogram = histogram_at(crew.store, node.slot)
+            first = fit.rule.max_features
     turns, columns = (first, fit.rule.n_tree_columns), (0, len(fit.bins.binnings))
-    search_turns(fit, crew.visit, member.scratch, histogram, turns, columns)
+    search_turns(fit, crew.visit, member.scratch, stored, turns, columns)
 
 
 @inline

@@ -8,6 +8,7 @@ from gputree.kernels.cpu.crew import (
     build_histogram,
     histogram_at,
     mark_node,
+    meshes_at,
     partition_node,
     search_columns,
     take_piece,
@@ -24,6 +25,7 @@ from gputree.kernels.cpu.errands import (
 )
 from gputree.kernels.cpu.histogram import lay_planes
 from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.meshes import has_outgrown
 from gputree.kernels.cpu.partition import make_children
 from gputree.kernels.cpu.refine import settle_split
 from gputree.kernels.cpu.split import may_split, open_node, total_node
@@ -86,6 +88,9 @@ def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> N
         is_worth_storing = node.depth + 1 < fit.rule.max_depth or crew.size > 1
         if node.slot == NO_SLOT and is_worth_storing and node.n_rows >= 2 * crew.store.min_rows:
             node.slot, is_stale = _take_slot(table, crew, scratch), True
+        meshes = meshes_at(crew.store, node.slot)
+        if len(meshes) > 0 and not is_stale:
+            is_stale = has_outgrown(meshes, scratch.sieve, node.n_rows)
         if is_stale and node.slot != NO_SLOT:
             build_histogram(fit, crew, member, node.slot, NO_SLOT)
         if scratch.cancelled[0]:  # the histogram may be unfinished

@@ -12,6 +12,7 @@ from gputree.kernels.cpu.criteria import NO_GAIN, measure_classes, measure_value
 from gputree.kernels.cpu.draws import draw_column
 from gputree.kernels.cpu.entries import fill_words, first_entry, is_count, rescale
 from gputree.kernels.cpu.groups import (
+    Found,
     Groups,
     by_rank,
     fill_all_words,
@@ -24,8 +25,16 @@ from gputree.kernels.cpu.histogram import NOT_LISTED, add_entries, clear, lay_pl
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.machine import count_ones, trailing_zeros
-from gputree.kernels.cpu.sieve import Sifting, begin_sifting, end_sifting, may_win, sum_meshes
+from gputree.kernels.cpu.meshes import clear_entries, rows_of
+from gputree.kernels.cpu.sieve import (
+    Sifting,
+    begin_sifting,
+    find_likeliest,
+    limit_for,
+    reaching_codes,
+)
 from gputree.kernels.cpu.sparse import is_looked_up, look_up, make_up_total, note_entries
+from gputree.kernels.cpu.window import bins_beside, is_narrow, scan_window
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
 from gputree.kernels.layout import (
     GINI,
@@ -43,6 +52,7 @@ _CACHED_BINS = 2048  # and so it is with more than this, unless rows are several
 _EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
 
 Span = tuple[int, int]  # a start and a stop
+Stored = tuple[Int64s, Int64s]  # a node's histogram and its sums by mesh; one at least is empty
 
 _column_cells = inline(column_cells)
 
@@ -153,6 +163,13 @@ def arrange_groups(
 
 
 @inline
+def _take_cut(cut: Any, found: Found, column: int, precedence: int, bins: tuple[int, int]) -> None:
+    take_found(found, cut)
+    cut.merit, cut.column, cut.precedence, cut.n_levels = found.gain, column, precedence, 0
+    (cut.low_bin, cut.high_bin), cut.is_refined = bins, False
+
+
+@inline
 def search_groups(
     fit: Fit,
     visit: Visit,
@@ -167,13 +184,11 @@ def search_groups(
     if binning.is_categorical:
         search_categories(fit, visit, scratch, groups, column, precedence)
         return
-    found, cut = scan_in_order(fit, visit, scratch, groups, column), visit.cut[0]
+    found = scan_in_order(fit, visit, scratch, groups, column)
     if is_better(found.gain, precedence, visit):
-        take_found(found, cut)
-        cut.merit, cut.column, cut.precedence, cut.n_levels = found.gain, column, precedence, 0
         around = _bins_around(visit, scratch, groups, found.place, binning.n_bins)
-        cut.low_bin, cut.high_bin = around
-        cut.is_refined = is_raw or fit.rule.refines
+        _take_cut(visit.cut[0], found, column, precedence, around)
+        visit.cut[0].is_refined = is_raw or fit.rule.refines
 
 
 @helper
@@ -280,31 +295,63 @@ def _search_block(
 
 
 @inline
+def _search_reaching(
+    fit: Fit, visit: Visit, scratch: Scratch, sifting: Sifting, sifted: int, hope: float
+) -> bool:
+    """Offer the node a column's best cut, unless all of them must be searched for that.
+
+    Cuts that fall short of `hope` are searched only if no other is found to reach it.
+    """
+    column, known = scratch.sifted[sifted], limit_for(sifting, visit.cut[0].merit)
+    precedence = scratch.sifted_turns[sifted] if fit.rule.ties_by_turn else column
+    binning, limit = fit.bins.binnings[column], max(known, hope)
+    while limit and not binning.is_categorical:
+        low, high = reaching_codes(fit, scratch, sifting, sifted, limit)
+        found = Found(NO_GAIN, 0, False, 0, 0)
+        if not is_narrow(visit, scratch, low, high):
+            return False
+        if low <= high:
+            found = scan_window(fit, visit, scratch, column, low, high)
+        known = max(known, limit_for(sifting, found.gain))
+        if known >= limit:
+            if is_better(found.gain, precedence, visit):
+                around = bins_beside(visit, scratch, (low, high), found.place, binning.n_bins)
+                _take_cut(visit.cut[0], found, column, precedence, around)
+            return True
+        limit = known
+    return False
+
+
+@inline
 def _search_sifted(
     fit: Fit, visit: Visit, scratch: Scratch, sifting: Sifting, turns: Span, columns: Span
 ) -> int:
-    """As `_search_block`, but for the turns that cannot win."""
-    count = min(turns[1] - turns[0], BLOCK_COLUMNS)
-    likeliest = sum_meshes(fit, visit, scratch, sifting, turns[0], count)
+    """As `_search_block`, but for the cuts that cannot win."""
+    turn, count = turns[0], 0
+    while turn < turns[1] and count < BLOCK_COLUMNS:
+        column = draw_column(fit, visit.node[0], turn)
+        scratch.sifted[count], scratch.sifted_turns[count] = column, turn
+        turn, count = turn + 1, count + (columns[0] <= column < columns[1])
+    likeliest, hope = find_likeliest(fit, visit, scratch, sifting, count)
     for i in range(count):
-        turn = likeliest if i == 0 else i - (i <= likeliest)
-        if may_win(fit, visit, scratch, sifting, turn):
-            own = turns[0] + turn, turns[0] + turn + 1
-            _search_block(fit, visit, scratch, scratch.block[0:0], own, columns)
-    return count
+        sifted = likeliest if i == 0 else i - (i <= likeliest)
+        if not _search_reaching(fit, visit, scratch, sifting, sifted, 0.0 if i else hope):
+            own = int64(scratch.sifted_turns[sifted])
+            _search_block(fit, visit, scratch, scratch.block[0:0], (own, own + 1), columns)
+    return turn - turns[0]
 
 
 @helper
 def search_turns(
-    fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s, turns: Span, columns: Span
+    fit: Fit, visit: Visit, scratch: Scratch, stored: Stored, turns: Span, columns: Span
 ) -> None:
     """Offer the node those of `columns` that it draws at `turns`.
 
-    Past `max_features`, it draws only while it has no cut. `histogram` may be empty.
+    Past `max_features`, it draws only while it has no cut.
     """
     scratch.has_words[0], (first, last), enough = 0, turns, _unbeatable_merit(fit, visit)
-    n_drawn = min(last, fit.rule.max_features)
-    sifting = begin_sifting(fit, visit, scratch, 0 if len(histogram) else n_drawn - first)
+    n_drawn, (histogram, meshes) = min(last, fit.rule.max_features), stored
+    sifting = begin_sifting(fit, visit, scratch, meshes, 0 if len(histogram) else n_drawn - first)
     while first < last and visit.cut[0].merit < enough and not scratch.cancelled[0]:
         if first >= n_drawn and visit.cut[0].merit >= 0:
             break
@@ -313,5 +360,5 @@ def search_turns(
         else:
             block = first, max(first + 1, n_drawn)
             first += _search_block(fit, visit, scratch, histogram, block, columns)
-    if sifting.per_gain:
-        end_sifting(fit, visit, scratch)
+    if sifting.weight:
+        clear_entries(rows_of(fit, visit), scratch)

@@ -44,7 +44,7 @@ class Visit(Struct):
 
 
 class Sieve(Struct):
-    """A small table's columns in order, and cut into meshes: see `sieve.py`."""
+    """A small table's columns in order, and cut into meshes: see `meshes.py`."""
 
     size: int  # a column's meshes, then its missing values, padded to whole lanes; 0 if none
     meshes: Bytes  # (n_columns, n_rows): each row's
@@ -86,6 +86,7 @@ class Scratch(Struct):
     # By entry of the visited node.
     words: Int64s  # (3, entries): its WEIGHT, AMOUNT and COUNT
     codes: Int32s
+    marks: Bytes
     keys: Int64s
     ranks: Int64s
     sort_keys: Int64s  # (2, entries)
@@ -120,6 +121,7 @@ class Scratch(Struct):
 
     by_row: Int64s  # a pair of words for each entry of a node that is being sifted, and else zeros
     sifted: Int32s  # a block of columns
+    sifted_turns: Int32s  # at which the node draws them
     mesh_cells: Int64s  # their pairs, summed by mesh
     mesh_sums: Int64s  # (2, LANES)
 

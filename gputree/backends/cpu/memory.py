@@ -13,6 +13,7 @@ from gputree.kernels.cpu.crew import Store
 from gputree.kernels.cpu.errands import NOTE_WORDS, Errands
 from gputree.kernels.cpu.growth import CLAIMED_NODES
 from gputree.kernels.cpu.lanes import LANES
+from gputree.kernels.cpu.meshes import FRAME_WORDS
 from gputree.kernels.cpu.method import MOST_GROUPS, Desk
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import (
@@ -23,6 +24,7 @@ from gputree.kernels.cpu.workspace import (
     TOTALS,
     Aids,
     Scratch,
+    Sieve,
     Visit,
 )
 from gputree.kernels.layout import CUT, EXHAUSTIVE_LEVELS, NODE, Bins, Fit, Rule, Table, plane_count
@@ -32,6 +34,9 @@ _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
 _MOST_BLOCK_CELLS = 1 << 21  # where classes are so many that one column needs more
 _CACHED_CELLS = 1 << 16  # a histogram up to this size stays in a core's cache
 _MOST_STORED_CELLS = 1 << 23  # in one histogram; four such fit for each thread
+_CELLS_PER_MESH_WORD = 4  # a histogram with fewer is stored rather than the sieve's sums
+_MOST_MESH_WORDS = 1 << 17
+STORED_ROWS_PER_MESH = 2
 _CACHE_LINE = 64
 _HUGE_PAGES = 1 << 22  # bytes from which NumPy asks for them
 
@@ -74,13 +79,17 @@ def subtracts(rule: Rule, bins: Bins) -> bool:
     return is_small and 2 * rule.max_features >= len(bins.binnings)
 
 
-def new_store(fit: Fit, bundles: Bundles, n_threads: int, dealt_rows: int) -> Store:
-    """Room for the histograms that let a child's be found by subtraction."""
+def new_store(fit: Fit, bundles: Bundles, sieve: Sieve, n_threads: int, dealt_rows: int) -> Store:
+    """Room for the histograms, or sums by mesh, that let a child's be found by subtraction."""
     rule, n_rows, n_columns = fit.rule, len(fit.entries.marks), len(fit.bins.binnings)
     size = plane_count(rule) * len(fit.bins.edges)
     # Subtraction pays once a node's updates outweigh a few passes over its cells.
     passes = 0.25 if size <= _CACHED_CELLS else 1.5 if size <= 8 * _CACHED_CELLS else 5
     min_rows = int(passes * size / n_columns) + 16
+    mesh_size = FRAME_WORDS + 2 * sieve.size * n_columns
+    is_meshed = sieve.size > 0 and mesh_size <= min(size // _CELLS_PER_MESH_WORD, _MOST_MESH_WORDS)
+    if is_meshed:
+        size, min_rows = mesh_size, STORED_ROWS_PER_MESH * sieve.size
     if not subtracts(rule, fit.bins):
         min_rows = n_rows + 1
     n_waiting = min(n_threads, 2) * rule.max_leaves or (
@@ -88,7 +97,7 @@ def new_store(fit: Fit, bundles: Bundles, n_threads: int, dealt_rows: int) -> St
     )
     wanted = n_waiting + n_threads * (2 + (n_rows // min_rows).bit_length())
     n_slots = min(wanted, 2 * (n_rows // min_rows), 4 * n_threads * _MOST_STORED_CELLS // size)
-    return Store(aligned_words(n_slots * size), size, min_rows, bundles)
+    return Store(aligned_words(n_slots * size), size, min_rows, bundles, is_meshed)
 
 
 def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
@@ -124,7 +133,7 @@ def new_scratch(
     lengths = [
         ("has_words", 1),
         ("entry_by_row", aids.n_sparse_rows),
-        ("codes keys ranks", n_entries),
+        ("codes marks keys ranks", n_entries),
         ("sort_keys sort_places", 2 * n_entries),
         ("words sort_ranges", 3 * n_entries),
         ("buckets", (1 << BUCKET_BITS) + 1),
@@ -133,7 +142,8 @@ def new_scratch(
         ("tile", 2 * TILE_ENTRIES),
         ("paired", _BLOCK_CELLS),
         ("window_planes", plane_count(fit.rule)),
-        ("drawn places block_columns block_offsets sifted mesh_sums", BLOCK_COLUMNS),
+        ("drawn places block_columns block_offsets", BLOCK_COLUMNS),
+        ("sifted sifted_turns mesh_sums", BLOCK_COLUMNS),
         ("by_row", 2 * len(aids.sieve.order) // len(fit.bins.binnings)),
         ("mesh_cells", 2 * aids.sieve.size * BLOCK_COLUMNS),
         ("block", n_block),

@@ -7,7 +7,7 @@ import numpy as np
 from gputree.backends.threads import WORK_PER_THREAD, Threads, spans
 from gputree.kernels.cpu.binning import AHEAD
 from gputree.kernels.cpu.lanes import LANES
-from gputree.kernels.cpu.sieve import MOST_ROWS, Room, Weaving, weave
+from gputree.kernels.cpu.meshes import MOST_ROWS, Room, Weaving, weave
 from gputree.kernels.cpu.workspace import NO_SIEVE, Sieve
 from gputree.kernels.layout import GINI, NEWTON, SQUARED_ERROR, Bins, Rule
 

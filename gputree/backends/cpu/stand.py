@@ -78,7 +78,8 @@ class CpuStand:
         depth = min(rule.max_depth, rule.max_leaves or n_rows)
         self._is_long = n_rows * depth * n_columns * max(rule.n_classes, 8) > _SHORT_WORK
 
-        store, visit = new_store(fit, bundles, n_threads, self._dealt_rows), new_visit(fit)
+        store = new_store(fit, bundles, aids.sieve, n_threads, self._dealt_rows)
+        visit = new_visit(fit)
         self._table, self._spare_levels = new_table(fit, n_threads, len(visit.levels))
         self._rooting = Rooting(fit.roots, self._table.nodes)
         errand_rows = min(ERRAND_ROWS, _ERRAND_VALUES // n_columns) // n_threads
