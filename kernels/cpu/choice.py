@@ -52,7 +52,7 @@ class Choosing(Struct):
 def keep_totals(fit: Fit, desk: Desk, histogram: Int64s) -> None:
     """Total an open node, for `restore_totals`."""
     visit = desk.visit
-    total_node(fit, visit, desk.scratch, histogram)
+    total_node(fit, visit, desk.scratch, (histogram, histogram[0:0]))
     desk.whole[0], desk.scratch.has_words[0] = visit.totals[0], 0
     for p in range(visit.totals[0].n_planes):
         desk.plane_totals[p] = visit.planes[p].total

@@ -14,7 +14,7 @@ from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.meshes import choose_frame, frame_of, keep_frame, store_meshes
 from gputree.kernels.cpu.partition import partition_entries
 from gputree.kernels.cpu.refine import count_marks, mark_entries
-from gputree.kernels.cpu.split import search_turns
+from gputree.kernels.cpu.split import Stored, search_turns
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
 from gputree.kernels.layout import NO_SLOT, Bins, Fit
 from gputree.kernels.struct import Int64s, Struct
@@ -79,6 +79,12 @@ def meshes_at(store: Store, slot: int) -> Int64s:
 
 
 @inline
+def stored_at(store: Store, slot: int) -> Stored:
+    """Both of those."""
+    return histogram_at(store, slot), meshes_at(store, slot)
+
+
+@inline
 def _cut(count: int, piece: int, n_pieces: int) -> tuple[int, int]:
     return count * piece // n_pieces, count * (piece + 1) // n_pieces
 
@@ -139,7 +145,7 @@ def _search_piece(fit: Fit, crew: Crew, member: Member, piece: int, n_pieces: in
     """Some of the turns or, in stored sums, the columns that this piece has summed."""
     own, shared, n_columns = member.visit, crew.visit, len(fit.bins.binnings)
     own.cut[0].merit, slot = NO_GAIN, own.node[0].slot
-    stored = histogram_at(crew.store, slot), meshes_at(crew.store, slot)
+    stored = stored_at(crew.store, slot)
     turns, columns = _cut(fit.rule.max_features, piece, n_pieces), (0, n_columns)
     if slot != NO_SLOT:
         turns, columns = (0, fit.rule.max_features), _cut(n_columns, piece, n_pieces)
@@ -268,7 +274,7 @@ def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int)
 def search_columns(fit: Fit, crew: Crew, member: Member) -> None:
     """Find the visited node's best cut."""
     slot, first = crew.visit.node[0].slot, 0
-    stored = histogram_at(crew.store, slot), meshes_at(crew.store, slot)
+    stored = stored_at(crew.store, slot)
     if crew.size > 1:
         n_pieces = _count_strips(fit, crew) if len(stored[0]) else _count_searchers(fit, crew)
         if n_pieces > 1:

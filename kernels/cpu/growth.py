@@ -6,11 +6,11 @@ from gputree.kernels.cpu.crew import (
     Crew,
     Member,
     build_histogram,
-    histogram_at,
     mark_node,
     meshes_at,
     partition_node,
     search_columns,
+    stored_at,
     take_piece,
 )
 from gputree.kernels.cpu.errands import (
@@ -95,7 +95,7 @@ def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> N
             build_histogram(fit, crew, member, node.slot, NO_SLOT)
         if scratch.cancelled[0]:  # the histogram may be unfinished
             return
-        total_node(fit, visit, scratch, histogram_at(crew.store, node.slot))
+        total_node(fit, visit, scratch, stored_at(crew.store, node.slot))
         search_columns(fit, crew, member)
         if visit.cut[0].merit >= 0:
             mark_node(fit, crew, member)

@@ -267,7 +267,7 @@ def search_merged(fit: Fit, table: Table, inquiry: Inquiry, visit: Visit, scratc
         node, histogram = visit.node[0], inquiry.cells[i * inquiry.size : (i + 1) * inquiry.size]
         node.column, visit.cut[0].merit = LEAF, NO_GAIN
         _lay_planes(fit, visit, histogram)
-        total_node(fit, visit, scratch, histogram)
+        total_node(fit, visit, scratch, (histogram, histogram[0:0]))
         if len(inquiry.spreads):
             visit.totals[0].impurity = impurity_from(fit, visit, inquiry.spreads[i])
         if not _search(fit, inquiry, visit, scratch, histogram, i):

@@ -4,7 +4,7 @@ An entry is two words: its deviation from a mean above that's size, and its weig
 of 1. Stored sums keep the *frame* that made their words, so that a child's can be subtracted.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputree.kernels.cpu.binning import gather_codes
 from gputree.kernels.cpu.elementary import nearest_short
@@ -18,9 +18,9 @@ from gputree.kernels.cpu.workspace import Scratch, Sieve, Visit
 from gputree.kernels.layout import AMOUNT, GINI, Bins, Fit
 from gputree.kernels.struct import Int32s, Int64s, Struct
 
-MOST_ROWS = ENDS_VALUE = 1 << 15  # that bit of an item of `Sieve.order` marks a value's last row
+MOST_ROWS = 1 << 15
 ABREAST = 4  # columns that are summed in one pass over the entries
-FRAME_WORDS = LANES  # lead a node's stored sums
+HEAD_WORDS, _FIRST_TOTAL = LANES, 3  # stored sums follow a frame, and exact totals by plane's slot
 
 SIZE_BITS, COUNT_BITS = 32, 16
 SIZE_MASK, COUNT_MASK = (1 << SIZE_BITS) - 1, (1 << COUNT_BITS) - 1
@@ -75,8 +75,6 @@ def weave(weaving: Weaving, room: Room, start: int, stop: int) -> None:
             code = room.codes[row]
             order[cursors[code]], meshes[row] = row, room.meshes[code]
             cursors[code] += 1
-        for code in range(n_bins):
-            order[max(cursors[code] - 1, 0)] |= ENDS_VALUE
 
 
 @inline
@@ -116,38 +114,28 @@ def choose_frame(fit: Fit, visit: Visit, scratch: Scratch) -> Frame:
 
 
 @helper
-def spread_entries(fit: Fit, visit: Visit, scratch: Scratch, frame: Frame) -> int:
-    """Put the node's words in `scratch.by_row`. Returns the sum of the second ones."""
-    (weights, amounts), rows = _weights_and_amounts(fit, visit, scratch), rows_of(fit, visit)
-    deviations, total = scratch.keys, 0  # by themselves, so that vectors can round them
-    for i in range(len(rows)):
+def fill_pairs(fit: Fit, visit: Visit, scratch: Scratch, frame: Frame) -> int:
+    """Put the node's words in `scratch.pairs`. Returns the sum of the second ones."""
+    (weights, amounts), pairs, total = _weights_and_amounts(fit, visit, scratch), scratch.pairs, 0
+    for i in range(len(weights)):
         deviation = nearest_short((amounts[i] - frame.mean * weights[i]) * frame.scale)
-        deviations[i] = (deviation << SIZE_BITS) + abs(deviation)
-    for i in range(len(rows)):
-        own, weight = scratch.by_row[2 * rows[i] :], (weights[i] >> frame.shift << COUNT_BITS) + 1
-        own[0], own[1], total = deviations[i], weight, total + weight
+        weight = (weights[i] >> frame.shift << COUNT_BITS) + 1
+        pairs[2 * i], pairs[2 * i + 1] = (deviation << SIZE_BITS) + abs(deviation), weight
+        total += weight
     return total
-
-
-@inline
-def clear_entries(rows: Int32s, scratch: Scratch) -> None:
-    """Leave `scratch.by_row` all zeros again."""
-    for i in range(len(rows)):
-        own = scratch.by_row[2 * rows[i] :]
-        own[0] = own[1] = 0
 
 
 @inline
 def _sum_abreast(
     rows: Int32s, scratch: Scratch, columns: Int32s, cells: Int64s, is_full: bool
 ) -> None:
-    meshes, n_rows, step = scratch.sieve.meshes, len(scratch.by_row) >> 1, 2 * scratch.sieve.size
+    meshes, n_rows, step = scratch.sieve.meshes, len(scratch.members), 2 * scratch.sieve.size
     last = len(columns) - 1
     a, b = meshes[columns[0] * n_rows :], meshes[columns[min(1, last)] * n_rows :]
     c, d = meshes[columns[min(2, last)] * n_rows :], meshes[columns[last] * n_rows :]
     for i in range(len(rows)):
         row = rows[i]
-        deviation, weight = scratch.by_row[2 * row], scratch.by_row[2 * row + 1]
+        deviation, weight = scratch.pairs[2 * i], scratch.pairs[2 * i + 1]
         add_pair(cells, 2 * a[row], deviation, weight)
         add_pair(cells[step:], 2 * b[row], deviation, weight)
         if is_full:
@@ -169,7 +157,7 @@ def sum_meshes(rows: Int32s, scratch: Scratch, columns: Int32s, cells: Int64s) -
 @inline
 def column_meshes(stored: Int64s, sieve: Sieve, column: int) -> Int64s:
     """In a node's stored sums."""
-    return stored[FRAME_WORDS + 2 * sieve.size * column :]
+    return stored[HEAD_WORDS + 2 * sieve.size * column :]
 
 
 @inline
@@ -184,6 +172,25 @@ def keep_frame(stored: Int64s, frame: Frame) -> None:
     stored[0], stored[1], stored[2] = float_bits(frame.mean), float_bits(frame.scale), frame.shift
 
 
+@inline
+def stored_total(stored: Int64s, plane: Any) -> int:
+    """That of one of the node's planes."""
+    return stored[_FIRST_TOTAL + plane.slot]
+
+
+@inline
+def _store_totals(visit: Visit, scratch: Scratch, own: Int64s, parent: Int64s) -> None:
+    for p in range(visit.totals[0].n_planes):
+        plane, total = visit.planes[p], 0
+        words = scratch.words[plane.word * len(scratch.keys) :]
+        for i in range(plane.start, plane.stop):
+            total += words[i]
+        if len(own):
+            own[_FIRST_TOTAL + plane.slot] = total
+        if len(parent):
+            parent[_FIRST_TOTAL + plane.slot] -= total
+
+
 @helper
 def store_meshes(
     fit: Fit, visit: Visit, scratch: Scratch, own: Int64s, parent: Int64s, first: int, last: int
@@ -191,7 +198,9 @@ def store_meshes(
     """Store the node's sums for some columns and take them out of its parent's, where given."""
     rows, sieve, columns = rows_of(fit, visit), scratch.sieve, scratch.sifted
     scratch.has_words[0] = 0
-    spread_entries(fit, visit, scratch, frame_of(own if len(own) else parent))
+    fill_pairs(fit, visit, scratch, frame_of(own if len(own) else parent))
+    if first == 0:
+        _store_totals(visit, scratch, own, parent)
     for start in range(first, last, ABREAST):
         count = min(ABREAST, last - start)
         for i in range(count):
@@ -204,7 +213,6 @@ def store_meshes(
                 kept[i] = cells[i]
         if len(parent):
             add_cells(cells, -1, column_meshes(parent, sieve, start))
-    clear_entries(rows, scratch)
 
 
 @inline

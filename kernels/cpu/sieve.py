@@ -33,16 +33,15 @@ from gputree.kernels.cpu.meshes import (
     ABREAST,
     COUNT_BITS,
     COUNT_MASK,
-    ENDS_VALUE,
     MOST_ROWS,
     SIZE_BITS,
     SIZE_MASK,
     Frame,
     choose_frame,
     column_meshes,
+    fill_pairs,
     frame_of,
     rows_of,
-    spread_entries,
     sum_meshes,
 )
 from gputree.kernels.cpu.workspace import Scratch, Visit
@@ -72,7 +71,7 @@ class Sifting(NamedTuple):
 def begin_sifting(
     fit: Fit, visit: Visit, scratch: Scratch, stored: Int64s, n_turns: int
 ) -> Sifting:
-    """Put the node's entries in `scratch.by_row`, if sifting so many columns could help."""
+    """Fill `scratch.pairs` and `scratch.members`, if sifting so many columns could help."""
     node, totals, rule, size = visit.node[0], visit.totals[0], fit.rule, scratch.sieve.size
     frame = Frame(0.0, 0.0, int64(0))
     if size and n_turns >= _LEAST_COLUMNS and node.n_rows >= _ROWS_PER_MESH * size:
@@ -82,7 +81,9 @@ def begin_sifting(
 
     amount, (origin, scale, shift) = float(visit.planes[1].total), frame
     mean = amount / totals.weight
-    weight = spread_entries(fit, visit, scratch, Frame(mean, scale, shift))
+    weight, rows = fill_pairs(fit, visit, scratch, Frame(mean, scale, shift)), rows_of(fit, visit)
+    for i in range(len(rows)):
+        scratch.members[rows[i]] = i + 1
     tilt = (mean - origin) * scale * power_of_two(shift)
     error = (node.n_rows + 2) * (1 + 2 * abs(tilt) * (shift > 0))  # a shift drops part of a weight
     error += _ROUNDING * (abs(amount) + abs(origin) * totals.weight) * scale
@@ -90,6 +91,14 @@ def begin_sifting(
     excess = _ROUNDING * score + (score - totals.base if rule.criterion == NEWTON else 0.0)
     per_gain = scale * scale * power_of_two(shift - (rule.criterion == GINI))
     return Sifting(stored, tilt, weight, error, per_gain, excess)
+
+
+@inline
+def end_sifting(scratch: Scratch, sifting: Sifting) -> None:
+    """Leave `scratch.members` all zeros again."""
+    members = scratch.members
+    for row in range(len(members) if sifting.weight else 0):
+        members[row] = 0
 
 
 @inline
@@ -166,7 +175,7 @@ def _reaching_places(
     """In a column's order, of the values below cuts that reach. `left` is on every cut's left."""
     sieve, column, least_rows = scratch.sieve, scratch.sifted[sifted], fit.rule.min_samples_leaf
     cells, walks = _cells_of(scratch, sifting, sifted), sieve.walks[2 * column * sieve.size :]
-    order, ahead = sieve.order[column * (len(scratch.by_row) >> 1) :], scratch.mesh_sums
+    order, ahead = sieve.order[column * len(scratch.members) :], scratch.mesh_sums
     deviations, weights, low, high = spread(left[0]), spread(left[1]), MOST_ROWS, -1
     for first in range(0, sieve.size - LANES, LANES):
         own_deviations, own_weights = load_pairs(cells, 2 * first)
@@ -191,12 +200,15 @@ def _reaching_places(
             lane, bits = trailing_zeros(bits), bits & (bits - 1)
             mesh, weight = 2 * (first + lane), ahead[LANES + lane]
             deviation, end = _untilted(sifting, ahead[lane], weight), weight + cells[mesh + 1]
+            places, count = scratch.ranks, 0
             for place in range(walks[mesh], walks[mesh + 1]):
-                own = scratch.by_row[2 * (order[place] & (ENDS_VALUE - 1)) :]
+                places[count] = place
+                count += scratch.members[order[place]] > 0
+            for i in range(count):
+                own = scratch.pairs[2 * (scratch.members[order[places[i]]] - 1) :]
                 deviation, weight = deviation + own[0], weight + own[1]
-                is_cut = order[place] >= ENDS_VALUE
-                if seldom(is_cut & _reaches(sifting, limit, least_rows, deviation, weight)):
-                    low, high = min(low, place), place
+                if seldom(_reaches(sifting, limit, least_rows, deviation, weight)):
+                    low, high = min(low, places[i]), places[i]
             deviation = _untilted(sifting, ahead[lane] + cells[mesh], end)
             if _reaches(sifting, limit, least_rows, deviation, end):
                 low, high = min(low, int64(walks[mesh + 1])), int64(walks[mesh + 1])
@@ -214,8 +226,8 @@ def reaching_codes(fit: Fit, scratch: Scratch, sifting: Sifting, sifted: int, li
         low, high = min(low, first), max(high, last)
     if low > high:
         return low, high
-    order, bins = scratch.sieve.order[column * (len(scratch.by_row) >> 1) :], fit.bins
+    order, bins = scratch.sieve.order[column * len(scratch.members) :], fit.bins
     return (
-        read_code(code_address(bins, order[low] & (ENDS_VALUE - 1), column), bins.code_size),
-        read_code(code_address(bins, order[high] & (ENDS_VALUE - 1), column), bins.code_size),
+        read_code(code_address(bins, order[low], column), bins.code_size),
+        read_code(code_address(bins, order[high], column), bins.code_size),
     )

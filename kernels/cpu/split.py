@@ -25,10 +25,11 @@ from gputree.kernels.cpu.histogram import NOT_LISTED, add_entries, clear, lay_pl
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.machine import count_ones, trailing_zeros
-from gputree.kernels.cpu.meshes import clear_entries, rows_of
+from gputree.kernels.cpu.meshes import stored_total
 from gputree.kernels.cpu.sieve import (
     Sifting,
     begin_sifting,
+    end_sifting,
     find_likeliest,
     limit_for,
     reaching_codes,
@@ -78,10 +79,12 @@ def open_node(fit: Fit, visit: Visit) -> tuple[bool, bool]:
 
 
 @inline
-def _plane_total(fit: Fit, node: Any, plane: Any, histogram: Int64s, tile: Int64s) -> int:
+def _plane_total(fit: Fit, node: Any, plane: Any, stored: Stored, tile: Int64s) -> int:
     if is_count(fit.rule, plane.word):
         return plane.stop - plane.start
-    total = 0
+    (histogram, meshes), total = stored, 0
+    if len(meshes):
+        return stored_total(meshes, plane)
     if len(histogram):
         cells = histogram[plane.slot * len(fit.bins.edges) :]
         for i in range(fit.bins.binnings[0].n_bins + 1):
@@ -96,12 +99,12 @@ def _plane_total(fit: Fit, node: Any, plane: Any, histogram: Int64s, tile: Int64
 
 
 @helper
-def total_node(fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s) -> None:
-    """Fill in an open node's totals, from its histogram if that is not empty."""
+def total_node(fit: Fit, visit: Visit, scratch: Scratch, stored: Stored) -> None:
+    """Fill in an open node's totals, from its stored sums if it has any."""
     node, totals, rule = visit.node[0], visit.totals[0], fit.rule
     totals.weight, totals.n_rows, totals.impurity = 0, node.n_rows, math.nan
     for p in range(totals.n_planes):
-        visit.planes[p].total = _plane_total(fit, node, visit.planes[p], histogram, scratch.tile)
+        visit.planes[p].total = _plane_total(fit, node, visit.planes[p], stored, scratch.tile)
         totals.weight += visit.planes[p].total if p < totals.n_weight_planes else 0
     least = rule.min_weight_fraction_leaf * fit.roots[node.tree].weight + rule.min_hessian
     least = np.ceil(least * power_of_two(-node.weight_exponent))
@@ -360,5 +363,4 @@ def search_turns(
         else:
             block = first, max(first + 1, n_drawn)
             first += _search_block(fit, visit, scratch, histogram, block, columns)
-    if sifting.weight:
-        clear_entries(rows_of(fit, visit), scratch)
+    end_sifting(scratch, sifting)

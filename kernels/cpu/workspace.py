@@ -119,7 +119,8 @@ class Scratch(Struct):
     block: Int64s  # a passing histogram of one block of columns
     partial: Int64s  # this thread's share of the planes that are built together
 
-    by_row: Int64s  # a pair of words for each entry of a node that is being sifted, and else zeros
+    pairs: Int64s  # of words, by entry of a node that is being sifted
+    members: Shorts  # by row: one more than its entry in that node, or 0
     sifted: Int32s  # a block of columns
     sifted_turns: Int32s  # at which the node draws them
     mesh_cells: Int64s  # their pairs, summed by mesh

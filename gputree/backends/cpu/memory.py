@@ -13,7 +13,7 @@ from gputree.kernels.cpu.crew import Store
 from gputree.kernels.cpu.errands import NOTE_WORDS, Errands
 from gputree.kernels.cpu.growth import CLAIMED_NODES
 from gputree.kernels.cpu.lanes import LANES
-from gputree.kernels.cpu.meshes import FRAME_WORDS
+from gputree.kernels.cpu.meshes import HEAD_WORDS
 from gputree.kernels.cpu.method import MOST_GROUPS, Desk
 from gputree.kernels.cpu.ranking import BUCKET_BITS
 from gputree.kernels.cpu.workspace import (
@@ -86,7 +86,7 @@ def new_store(fit: Fit, bundles: Bundles, sieve: Sieve, n_threads: int, dealt_ro
     # Subtraction pays once a node's updates outweigh a few passes over its cells.
     passes = 0.25 if size <= _CACHED_CELLS else 1.5 if size <= 8 * _CACHED_CELLS else 5
     min_rows = int(passes * size / n_columns) + 16
-    mesh_size = FRAME_WORDS + 2 * sieve.size * n_columns
+    mesh_size = HEAD_WORDS + 2 * sieve.size * n_columns
     is_meshed = sieve.size > 0 and mesh_size <= min(size // _CELLS_PER_MESH_WORD, _MOST_MESH_WORDS)
     if is_meshed:
         size, min_rows = mesh_size, STORED_ROWS_PER_MESH * sieve.size
@@ -130,6 +130,7 @@ def new_scratch(
     n_cuts = max(n_entries, widest, 1 << EXHAUSTIVE_LEVELS) + LANES
     n_block = min(max(plane_count(fit.rule) * widest, _BLOCK_CELLS), _MOST_BLOCK_CELLS)
     n_slots = len(store.cells) // store.size if store else 0
+    n_sifted = len(aids.sieve.order) // len(fit.bins.binnings)
     lengths = [
         ("has_words", 1),
         ("entry_by_row", aids.n_sparse_rows),
@@ -144,7 +145,8 @@ def new_scratch(
         ("window_planes", plane_count(fit.rule)),
         ("drawn places block_columns block_offsets", BLOCK_COLUMNS),
         ("sifted sifted_turns mesh_sums", BLOCK_COLUMNS),
-        ("by_row", 2 * len(aids.sieve.order) // len(fit.bins.binnings)),
+        ("members", n_sifted),
+        ("pairs", 2 * n_sifted),
         ("mesh_cells", 2 * aids.sieve.size * BLOCK_COLUMNS),
         ("block", n_block),
         (
@@ -164,7 +166,7 @@ def new_scratch(
             size += (count * item.itemsize // _CACHE_LINE + 1) * _CACHE_LINE
     memory = aligned_words(size // 8) if size < _HUGE_PAGES else unbacked(size, np.uint8)
     arrays = {name: np.frombuffer(memory, item, n, offset) for name, item, n, offset in places}
-    arrays["n_searched"][0] = arrays["by_row"][:] = 0
+    arrays["n_searched"][0] = arrays["members"][:] = 0
     return Scratch(cancelled, aids.sieve, aids.lists, **arrays)
 
 
