@@ -13,7 +13,6 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from gputree.kernels.cpu.jit import inline
 from gputree.kernels.cpu.machine import call_llvm
 from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer
 
@@ -131,7 +130,8 @@ def load(_: Any, span: Any, index: Any) -> Any:
 
 
 @intrinsic
-def _alternate(_: Any, first: Any, second: Any) -> Any:
+def unpair(_: Any, first: Any, second: Any) -> Any:
+    """The first and the second items of the `LANES` pairs that two vectors hold."""
     result = types.UniTuple(first, 2)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -141,12 +141,6 @@ def _alternate(_: Any, first: Any, second: Any) -> Any:
         return context.make_tuple(builder, result, halves)
 
     return result(first, first), emit
-
-
-@inline
-def load_pairs(span: Any, index: int) -> Any:
-    """The first and the second items of `LANES` pairs."""
-    return _alternate(load(span, index), load(span, index + LANES))
 
 
 @intrinsic

@@ -19,13 +19,13 @@ from gputree.kernels.cpu.lanes import (
     LANES,
     flag_bits,
     largest,
-    load_pairs,
+    load,
     running_sum,
     short_to_floats,
     spread,
-    spread_last,
     store,
     to_floats,
+    unpair,
     where,
 )
 from gputree.kernels.cpu.machine import seldom, trailing_zeros
@@ -51,9 +51,12 @@ from gputree.kernels.struct import Int64s
 _LEAST_COLUMNS = 4
 _ROWS_PER_MESH = 0.3  # a smaller node is quicker to search than to sift
 _ROUNDING = 2.0**-46  # more than any formula here or in `criteria` loses
+_PER_SIZE = 2.0**-SIZE_BITS
+_MESHES_PER_TRY = 4  # in finding the likeliest column
 _SHORT_OF_LIKELY = 0.995  # leaves room for the roundings in a likely gain
 
 Span = tuple[int, int]  # a first and a last
+Test = tuple[float, int]  # the least D² / (L R) of a cut, and the fewest rows on a side
 
 
 class Sifting(NamedTuple):
@@ -85,7 +88,7 @@ def begin_sifting(
     for i in range(len(rows)):
         scratch.members[rows[i]] = i + 1
     tilt = (mean - origin) * scale * power_of_two(shift)
-    error = (node.n_rows + 2) * (1 + 2 * abs(tilt) * (shift > 0))  # a shift drops part of a weight
+    error = (node.n_rows + 4) * (1 + 2 * abs(tilt) * (shift > 0))  # a shift drops part of a weight
     error += _ROUNDING * (abs(amount) + abs(origin) * totals.weight) * scale
     score = totals.weight if rule.criterion == GINI else amount * mean
     excess = _ROUNDING * score + (score - totals.base if rule.criterion == NEWTON else 0.0)
@@ -117,20 +120,44 @@ def _cells_of(scratch: Scratch, sifting: Sifting, place: int) -> Int64s:
 
 
 @inline
-def _likely_limit(cells: Int64s, n_meshes: int, sifting: Sifting, least_rows: int) -> float:
-    """One that the best cut between meshes should reach. Nothing but speed rests on it."""
-    deviations, weights, best = spread(0), spread(0), spread(0.0)
-    word_ratio = power_of_two(SIZE_BITS - COUNT_BITS)
-    for mesh in range(0, n_meshes, LANES):
-        own_deviations, own_weights = load_pairs(cells, 2 * mesh)
-        deviations = spread_last(deviations) + running_sum(own_deviations)
-        weights = spread_last(weights) + running_sum(own_weights)
-        left, rest = to_floats(weights), sifting.weight - weights
-        deviation = to_floats(deviations) - left * (sifting.tilt * word_ratio)
-        gain = deviation * deviation / (left * to_floats(rest))
-        is_allowed = ((weights & COUNT_MASK) >= least_rows) & ((rest & COUNT_MASK) >= least_rows)
+def _sum_lanes(cells: Int64s, start: int, stop: int) -> Any:
+    low, high = spread(0), spread(0)
+    for first in range(start, stop, LANES):
+        low, high = low + load(cells, 2 * first), high + load(cells, 2 * first + LANES)
+    return unpair(low, high)
+
+
+@inline
+def _find_starts(cells: Int64s, n_meshes: int, starts: Int64s) -> None:
+    """The deviations, then the weights, that lie before each lane's run of meshes."""
+    deviations, weights = _sum_lanes(cells, 0, n_meshes)
+    store(starts, 0, running_sum(deviations) - deviations)
+    store(starts, LANES, running_sum(weights) - weights)
+
+
+@inline
+def _cuts_at(sifting: Sifting, deviations: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """D, L and L R, from the sums of their left sides."""
+    left = short_to_floats(weights >> COUNT_BITS)
+    deviation = to_floats(deviations) * _PER_SIZE - left * sifting.tilt
+    return deviation, left, left * (float(sifting.weight >> COUNT_BITS) - left)
+
+
+@inline
+def _likely_limit(
+    cells: Int64s, n_meshes: int, starts: Int64s, sifting: Sifting, least_rows: int
+) -> float:
+    """One that some cut between meshes should reach. Nothing but speed rests on it."""
+    deviations, weights = load(starts, 0), load(starts, LANES)
+    best, most_rows = spread(0.0), (sifting.weight & COUNT_MASK) - least_rows
+    for first in range(0, n_meshes, _MESHES_PER_TRY * LANES):
+        deviation, _, product = _cuts_at(sifting, deviations, weights)
+        gain, count = deviation * deviation / product, weights & COUNT_MASK
+        is_allowed = (count > least_rows - 1) & (count < most_rows + 1)
         best = where(is_allowed & (gain > best), gain, best)
-    return largest(best) * _SHORT_OF_LIKELY / (word_ratio * word_ratio)
+        passed = _sum_lanes(cells, first, min(first + _MESHES_PER_TRY * LANES, n_meshes))
+        deviations, weights = deviations + passed[0], weights + passed[1]
+    return largest(best) * _SHORT_OF_LIKELY
 
 
 @helper
@@ -144,14 +171,17 @@ def find_likeliest(
         if place % ABREAST == 0 and not len(sifting.stored):
             columns = scratch.sifted[place : min(place + ABREAST, count)]
             sum_meshes(rows_of(fit, visit), scratch, columns, cells)
-        limit = _likely_limit(cells, n_meshes, sifting, fit.rule.min_samples_leaf)
+        starts = scratch.lane_starts[2 * LANES * place :]
+        _find_starts(cells, n_meshes, starts)
+        limit = _likely_limit(cells, n_meshes, starts, sifting, fit.rule.min_samples_leaf)
         likeliest, best = place if limit > best else likeliest, max(limit, best)
     return likeliest, best
 
 
 @inline
-def _reaches(sifting: Sifting, limit: float, least_rows: int, deviation: int, weight: int) -> bool:
+def _reaches(sifting: Sifting, test: Test, deviation: int, weight: int) -> bool:
     """Whether the cut with these sums on its left may be allowed, and gain so much."""
+    limit, least_rows = test
     rest, size = sifting.weight - weight, abs(deviation >> SIZE_BITS) + sifting.error
     is_allowed = (weight & COUNT_MASK >= least_rows) & (rest & COUNT_MASK >= least_rows)
     return is_allowed & (size * size >= limit * (weight >> COUNT_BITS) * (rest >> COUNT_BITS))
@@ -163,55 +193,61 @@ def _untilted(sifting: Sifting, deviation: int, weight: int) -> int:
 
 
 @inline
-def _left_and_spread(sifting: Sifting, weights: Any) -> tuple[Any, Any]:
-    left = short_to_floats(weights >> COUNT_BITS)
-    return left, left * short_to_floats((sifting.weight - weights) >> COUNT_BITS)
+def _walk_mesh(
+    scratch: Scratch, sifting: Sifting, sifted: int, mesh: int, test: Test, end: tuple[int, int]
+) -> Span:
+    """See `_reaching_places`. `end` has the sums up to the mesh's end."""
+    sieve, column, low, high = scratch.sieve, scratch.sifted[sifted], MOST_ROWS, -1
+    order, own = sieve.order[column * len(scratch.members) :], _cells_of(scratch, sifting, sifted)
+    walk, places, count = sieve.walks[2 * (column * sieve.size + mesh) :], scratch.ranks, 0
+    for place in range(walk[0], walk[1]):
+        places[count] = place
+        count += scratch.members[order[place]] > 0
+    weight = end[1] - own[2 * mesh + 1]
+    deviation = _untilted(sifting, end[0] - own[2 * mesh], weight)
+    for i in range(count):
+        pair = scratch.pairs[2 * (scratch.members[order[places[i]]] - 1) :]
+        deviation, weight = deviation + pair[0], weight + pair[1]
+        if seldom(_reaches(sifting, test, deviation, weight)):
+            low, high = min(low, places[i]), places[i]
+    if _reaches(sifting, test, _untilted(sifting, *end), end[1]):
+        return min(low, int64(walk[1])), int64(walk[1])
+    return low, high
 
 
 @inline
 def _reaching_places(
-    fit: Fit, scratch: Scratch, sifting: Sifting, sifted: int, limit: float, left: tuple[int, int]
+    scratch: Scratch, sifting: Sifting, sifted: int, test: Test, left: tuple[int, int]
 ) -> Span:
     """In a column's order, of the values below cuts that reach. `left` is on every cut's left."""
-    sieve, column, least_rows = scratch.sieve, scratch.sifted[sifted], fit.rule.min_samples_leaf
-    cells, walks = _cells_of(scratch, sifting, sifted), sieve.walks[2 * column * sieve.size :]
-    order, ahead = sieve.order[column * len(scratch.members) :], scratch.mesh_sums
-    deviations, weights, low, high = spread(left[0]), spread(left[1]), MOST_ROWS, -1
-    for first in range(0, sieve.size - LANES, LANES):
-        own_deviations, own_weights = load_pairs(cells, 2 * first)
-        deviations = spread_last(deviations) + running_sum(own_deviations)
-        weights = spread_last(weights) + running_sum(own_weights)
-        deviations_before, weights_before = deviations - own_deviations, weights - own_weights
-        start, before = _left_and_spread(sifting, weights_before)
-        stop, after = _left_and_spread(sifting, weights)
+    cells, starts = _cells_of(scratch, sifting, sifted), scratch.lane_starts[2 * LANES * sifted :]
+    deviations, weights = load(starts, 0) + left[0], load(starts, LANES) + left[1]
+    (limit, least_rows), ends, n_listed = test, scratch.mesh_ends, 0
+    most_rows = (sifting.weight & COUNT_MASK) - least_rows
+    before, count = _cuts_at(sifting, deviations, weights), weights & COUNT_MASK
+    for first in range(0, scratch.sieve.size - LANES, LANES):
+        own_deviations, own_weights = unpair(load(cells, 2 * first), load(cells, 2 * first + LANES))
+        deviations, weights = deviations + own_deviations, weights + own_weights
+        after, has_room = _cuts_at(sifting, deviations, weights), count < most_rows + 1
+        count = weights & COUNT_MASK
         # No sum inside a mesh strays from the mean of its ends by more than half of its sizes.
-        ends = to_floats((deviations >> SIZE_BITS) + (deviations_before >> SIZE_BITS))
-        ends = ends - (start + stop) * sifting.tilt
-        sizes = short_to_floats(own_deviations & SIZE_MASK) + (stop - start) * abs(sifting.tilt)
-        size = (where(ends < 0.0, 0.0 - ends, ends) + sizes) * 0.5 + sifting.error
-        may_reach = size * size >= where(before < after, before, after) * limit
-        has_room = ((sifting.weight - weights_before) & COUNT_MASK) >= least_rows
-        has_room = has_room & ((weights & COUNT_MASK) >= least_rows) & (own_weights > 0)
-        bits = flag_bits(may_reach & has_room)
-        if bits:
-            store(ahead, 0, deviations_before)
-            store(ahead, LANES, weights_before)
+        sizes = short_to_floats(own_deviations & SIZE_MASK)
+        sizes, both = sizes + (after[1] - before[1]) * abs(sifting.tilt), before[0] + after[0]
+        size = where(both < 0.0, 0.0 - both, both) + sizes + 2 * sifting.error
+        may_reach = size * size >= where(before[2] < after[2], before[2], after[2]) * (4 * limit)
+        bits = flag_bits(may_reach & has_room & (count > least_rows - 1) & (own_weights > 0))
+        store(ends, 2 * first, deviations)
+        store(ends, 2 * first + LANES, weights)
+        scratch.mesh_flags[n_listed] = first << LANES | bits
+        before, n_listed = after, n_listed + (bits != 0)
+    low, high = MOST_ROWS, -1
+    for item in range(n_listed):
+        first, bits = scratch.mesh_flags[item] >> LANES, scratch.mesh_flags[item] & (1 << LANES) - 1
         while bits:
             lane, bits = trailing_zeros(bits), bits & (bits - 1)
-            mesh, weight = 2 * (first + lane), ahead[LANES + lane]
-            deviation, end = _untilted(sifting, ahead[lane], weight), weight + cells[mesh + 1]
-            places, count = scratch.ranks, 0
-            for place in range(walks[mesh], walks[mesh + 1]):
-                places[count] = place
-                count += scratch.members[order[place]] > 0
-            for i in range(count):
-                own = scratch.pairs[2 * (scratch.members[order[places[i]]] - 1) :]
-                deviation, weight = deviation + own[0], weight + own[1]
-                if seldom(_reaches(sifting, limit, least_rows, deviation, weight)):
-                    low, high = min(low, places[i]), places[i]
-            deviation = _untilted(sifting, ahead[lane] + cells[mesh], end)
-            if _reaches(sifting, limit, least_rows, deviation, end):
-                low, high = min(low, int64(walks[mesh + 1])), int64(walks[mesh + 1])
+            end = ends[2 * first + lane], ends[2 * first + LANES + lane]
+            found = _walk_mesh(scratch, sifting, sifted, first + lane, test, end)
+            low, high = min(low, found[0]), max(high, found[1])
     return low, high
 
 
@@ -220,9 +256,10 @@ def reaching_codes(fit: Fit, scratch: Scratch, sifting: Sifting, sifted: int, li
     """In a column of `find_likeliest`: a cut may reach the limit only just above one of these."""
     column, low, high = scratch.sifted[sifted], MOST_ROWS, -1
     missing = _cells_of(scratch, sifting, sifted)[2 * (scratch.sieve.size - LANES) :]
+    test = limit, fit.rule.min_samples_leaf
     for side in range(1 + (missing[1] > 0)):
         left = side * missing[0], side * missing[1]
-        first, last = _reaching_places(fit, scratch, sifting, sifted, limit, left)
+        first, last = _reaching_places(scratch, sifting, sifted, test, left)
         low, high = min(low, first), max(high, last)
     if low > high:
         return low, high

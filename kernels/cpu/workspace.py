@@ -44,7 +44,10 @@ class Visit(Struct):
 
 
 class Sieve(Struct):
-    """A small table's columns in order, and cut into meshes: see `meshes.py`."""
+    """A small table's columns in order, and cut into meshes: see `meshes.py`.
+
+    A mesh's number is `LANES` above that of the one before, so that each lane sums a run of them.
+    """
 
     size: int  # a column's meshes, then its missing values, padded to whole lanes; 0 if none
     meshes: Bytes  # (n_columns, n_rows): each row's
@@ -124,7 +127,9 @@ class Scratch(Struct):
     sifted: Int32s  # a block of columns
     sifted_turns: Int32s  # at which the node draws them
     mesh_cells: Int64s  # their pairs, summed by mesh
-    mesh_sums: Int64s  # (2, LANES)
+    lane_starts: Int64s  # (columns, 2, LANES)
+    mesh_ends: Int64s  # of one column: the sums up to each mesh's end
+    mesh_flags: Int64s  # and the meshes that are to be walked
 
     holdings: Int64s  # see below; zeros at the start of a tree
     free_slots: Int32s

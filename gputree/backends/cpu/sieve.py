@@ -34,7 +34,8 @@ def make_sieve(bins: Bins, rule: Rule, n_rows: int, n_trees: int, threads: Threa
         walks=np.zeros(2 * size * n_columns, np.uint16),
     )
     rows = np.arange(n_rows + AHEAD, dtype=np.int32)
-    weaving = Weaving(bins, sieve, rows, (angles * (2 * n_meshes / np.pi)).astype(np.int32))
+    lanes, steps = np.divmod((angles * (2 * n_meshes / np.pi)).astype(np.int32), n_meshes // LANES)
+    weaving = Weaving(bins, sieve, rows, steps * LANES + lanes)
 
     def weave_span(_: int, span: tuple[int, int]) -> None:
         weave(
