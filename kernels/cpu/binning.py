@@ -21,6 +21,7 @@ from gputree.kernels.layout import Bins, Survey
 from gputree.kernels.struct import Float64s, Int32s, Struct
 
 TILE_ROWS = 256
+ROOMY_CELLS = 2  # for each bin. A look-up table with fewer is crowded
 _CACHED_BYTES = 1 << 21  # so short a column of codes gains nothing from prefetching
 AHEAD = 32  # entries that are prefetched; `Entries.rows` has this many to spare
 
@@ -122,7 +123,7 @@ def _bin_tile(bins: Bins, binning: Any, values: Float64s, codes: Int32s) -> bool
                 break
         else:
             return True
-    is_crowded = binning.table_size < 2 * binning.n_bins
+    is_crowded = binning.table_size < ROOMY_CELLS * binning.n_bins
     last = len(bins.edges) - binning.offset - LANES
     for i in range(len(values)):
         value, cell = values[i], cells[i]

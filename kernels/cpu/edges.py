@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from gputree.kernels.cpu.binning import squeeze, table_cell
+from gputree.kernels.cpu.binning import ROOMY_CELLS, squeeze, table_cell
 from gputree.kernels.cpu.columns import key_value, ordered_key
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.layout import Binnings, Bins
@@ -135,7 +135,8 @@ def _fill_table(binning: Any, edges: Float64s, knee: float, table: Int32s) -> in
     for b in range(1, len(finite) if len(finite) < binning.table_size else 0):
         closest = min(closest, _placed(finite[b], knee) - _placed(finite[b - 1], knee))
     if 0 < (high - low) / closest < binning.table_size - 2:
-        binning.table_size = int((high - low) / closest) + 3  # enough to part all edges
+        enough = int((high - low) / closest) + 3  # to part all edges
+        binning.table_size = min(max(enough, ROOMY_CELLS * len(edges)), binning.table_size)
     size = binning.table_size
     origin, scale = low, (size - 1) / (high - low)
     origin, scale = (origin, scale) if 0 < scale < math.inf else (0.0, 0.0)
