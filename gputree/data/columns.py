@@ -75,6 +75,13 @@ class Coded:
         table[:-1], table[-1] = by_level, missing
         return table.take(self.codes)
 
+    def spread_bytes(self, by_level: NDArray[Any]) -> NDArray[np.uint8]:
+        """As `spread`, where no row is missing and `by_level` holds bytes."""
+        if len(self.levels) > 256:
+            return self.spread(by_level, 0, np.uint8)
+        table = by_level.astype(np.uint8).tobytes().ljust(256)  # `take` is several times slower
+        return np.frombuffer(self.codes.astype(np.uint8).tobytes().translate(table), np.uint8)
+
     def keeping(self, is_kept: NDArray[np.bool_]) -> "Coded":
         """With only some levels. The rows of the others are missing."""
         if is_kept.all():

@@ -222,9 +222,8 @@ def _apply(
         codes = _numbers_of(column.levels, meaning)
         if is_categorical:
             codes = np.where(np.isnan(codes), len(meaning.levels), codes)
-        are_bytes = len(codes) <= 256 and (codes == np.arange(len(codes))).all()
-        if are_bytes and column.codes.min() >= 0:
-            return block_of(column.codes.astype(np.uint8))
+        if codes.max() < 256 and column.codes.min() >= 0:  # false for NaN too
+            return block_of(column.spread_bytes(codes))
         return block_of(column.spread(codes, np.nan, meaning.code_type))
     row, value = _first_value(column)
     raise ValueError(
