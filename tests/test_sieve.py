@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gputree
-from gputree.backends.cpu import backend, sieve
+from gputree.backends.cpu import backend, memory, sieve, stand
 from gputree.kernels.cpu.workspace import NO_SIEVE
 from tests.support import assert_same_bits, assert_same_trees
 
@@ -56,3 +56,46 @@ def test_a_sifted_search_finds_what_a_full_one_does(monkeypatch, seed, model, n_
 
     assert min(sizes) > 0
     (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
+
+
+def drifting_means(seed, n_classes):
+    """Steps far larger than the noise, so that a node's mean leaves its parent's far behind."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((4000, 9))
+    X[:, 1], X[:, 2] = X[:, 0] + 0.003 * X[:, 1], X[:, 2].round(2)
+    score = np.floor(-np.log(X[:, 0])) * [0.3, 3, 1e7][seed // 3] + np.sin(9 * X[:, 3])
+    score += X[:, 2] + 0.3 * rng.normal(size=len(X))
+    X[rng.random(len(X)) < 0.2, 3] = np.nan
+    weights = [None, rng.integers(1, 9, len(X)), 10 ** (12 * X[:, 4])][seed % 3]
+    return X, score > np.median(score) if n_classes else score, weights
+
+
+@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("cart", 2, {}),
+        ("cart", 0, {"max_depth": 9}),
+        ("forest", 0, {"n_estimators": 2, "max_depth": 7, "max_features": 0.7}),
+        ("boosting", 0, {"n_estimators": 8, "learning_rate": 0.5}),
+        ("boosting", 2, {"n_estimators": 8, "learning_rate": 0.5, "l2_regularization": 2.0}),
+    ],
+)
+def test_sums_found_by_subtraction_find_what_a_full_search_does(
+    monkeypatch, seed, model, n_classes, options
+):
+    X, y, weights = drifting_means(seed, n_classes)
+    options, stores = options | {"random_state": seed, "n_jobs": 1 + seed % 2, "model": model}, []
+
+    def noting_it(*arguments):
+        stores.append(memory.new_store(*arguments))
+        return stores[-1]
+
+    monkeypatch.setattr(memory, "STORED_ROWS_PER_MESH", 1)
+    monkeypatch.setattr(stand, "new_store", noting_it)
+    sifted = gputree.fit(X, y, sample_weight=weights, **options)
+    assert all(store.is_meshed and len(store.cells) for store in stores)
+    monkeypatch.setattr(backend, "make_sieve", lambda *_: NO_SIEVE)
+    full = gputree.fit(X, y, sample_weight=weights, **options)
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(sifted, full)

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import int64
+from numba import int32, int64
 
 from gputree.kernels.cpu.binning import gather_codes, is_range, zero_code
 from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
@@ -53,8 +53,9 @@ def _mark_of(
 ) -> int:
     if by_level:
         return visit.level_marks[code]
-    mark = WINDOW * (code >= low) - (WINDOW - RIGHT) * (code > high)
-    return mark + (MISSING - RIGHT) * (code == missing_code)
+    own = int32(code)  # compared in 32 bits, twice as many fit in a vector
+    mark = WINDOW * (own >= int32(low)) - (WINDOW - RIGHT) * (own > int32(high))
+    return mark + (MISSING - RIGHT) * (own == int32(missing_code))
 
 
 @helper

@@ -1,5 +1,7 @@
 """Search only the cuts above a few neighbouring bins, without ranking the node's other entries."""
 
+from numba import int32
+
 from gputree.kernels.cpu.binning import gather_codes
 from gputree.kernels.cpu.entries import first_entry
 from gputree.kernels.cpu.groups import Found, Groups, fill_all_words, scan_in_order
@@ -30,6 +32,7 @@ def scan_window(
     """Its groups are all that lies below `low`, the bins up to `high`, and all that lies above."""
     node, missing_code = visit.node[0], fit.bins.binnings[column].n_bins
     codes, marks = scratch.codes[0 : node.n_rows], scratch.marks[0 : node.n_rows]
+    low, high = int32(low), int32(high)  # as narrow as the codes, for longer vectors
     fill_all_words(fit, visit, scratch)
     gather_codes(fit.bins, column, fit.entries.rows[first_entry(fit.entries, node) :], codes)
     for i in range(len(codes)):
@@ -60,7 +63,7 @@ def bins_beside(
 ) -> tuple[int, int]:
     """The occupied bins on each side of the cut that `scan_window` found."""
     last_left = window[0] - 1 + place
-    last_left = missing_code - 1 if last_left > window[1] else last_left
+    last_left = int32(missing_code - 1 if last_left > window[1] else last_left)
     low, high = 0, missing_code
     for i in range(visit.node[0].n_rows):
         is_left, code = scratch.codes[i] <= last_left, scratch.codes[i]
