@@ -134,7 +134,7 @@ def combine_row(
     if model.trees[0].branching:
         return None
     router = _ROW_ROUTERS.get(model) or _row_router(model, schema)
-    sums = router.sums(row, _ballots(model, is_hard), model.baseline)
+    sums = router.sums(row, _ballots(model, is_hard))
     return None if sums is None else _finished(model, sums, len(model.trees))
 
 
@@ -164,7 +164,8 @@ def _router(model: Model) -> Router:
 
 
 def _row_router(model: Model, schema: Schema) -> RowRouter:
-    return _ROW_ROUTERS.setdefault(model, RowRouter(_router(model), schema))
+    start = np.empty(0) if isinstance(model, Tree) else model.baseline
+    return _ROW_ROUTERS.setdefault(model, RowRouter(_router(model), schema, start))
 
 
 def _ballots(model: Ensemble | Boosted, is_hard: bool) -> Ballots:

@@ -3,7 +3,6 @@
 A block of rows takes each step together, so the loads of many rows are in flight at once.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ from gputree.kernels.layout import (
     Poll,
     Router,
 )
-from gputree.kernels.struct import Float64s, Int64s, Struct
+from gputree.kernels.struct import Int64s, Struct
 
 _STEPS_PER_DROP = 5  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
@@ -66,15 +65,6 @@ class Block(Struct):
     stored: StoredRows
 
 
-class OneRow(Struct):
-    """All that routing one row takes, as one argument, since each costs time to pass."""
-
-    router: Router
-    journey: Journey
-    block: Block
-    values: Float64s  # where the journey reads
-
-
 @helper
 def _is_listed(router: Router, place: int, value: float) -> bool:
     listing = int(router.bounds[place])
@@ -88,12 +78,17 @@ def _is_listed(router: Router, place: int, value: float) -> bool:
 
 
 @inline
-def _step_anywhere(router: Router, journey: Journey, place: int, row: int) -> int:
+def step_by(router: Router, place: int, value: float) -> int:
+    """Where a step of any kind leads, given the value in its column."""
     step = router.steps[place]
-    value = read_value(journey.columns[step.column], row)
     if step.sign == 0:
         return step.link + _is_listed(router, place, value)
     return step.link + (value * step.sign >= router.bounds[place])
+
+
+@inline
+def _step_anywhere(router: Router, journey: Journey, place: int, row: int) -> int:
+    return step_by(router, place, read_value(journey.columns[router.steps[place].column], row))
 
 
 @inline
@@ -218,7 +213,7 @@ def route_rows(
 
 
 @inline
-def _add_ballots(
+def add_ballots(
     ballots: Ballots, poll: Poll, leaves: Any, start: int, tree: int, first: int
 ) -> None:
     """`leaves` are numbered from `start`."""
@@ -251,7 +246,7 @@ def _add_ballots(
 
 @helper
 def _add_found(ballots: Ballots, poll: Poll, block: Block, tree: int, first: int, n: int) -> None:
-    _add_ballots(ballots, poll, block.leaves[0:n], 0, tree, first)
+    add_ballots(ballots, poll, block.leaves[0:n], 0, tree, first)
 
 
 @kernel
@@ -278,7 +273,7 @@ def poll_trees(
                     found = sweep_tree(sweep, tree, (first - chunk) // BLOCK_ROWS)
                     if is_whole(router, tree):
                         leaf = (router.roots[tree] + tree) >> 1
-                        _add_ballots(ballots, poll, found[0:count], leaf, tree, first)
+                        add_ballots(ballots, poll, found[0:count], leaf, tree, first)
                         continue
                     exits, depth = tops.exits[tops.starts[tree] :], TOP_DEPTH
                     for i in range(count):
@@ -286,28 +281,3 @@ def poll_trees(
                 _find_leaves(router, journey, block, tree, first - skipped, count, depth)
                 _add_found(ballots, poll, block, tree, first, count)
         clear_rows(block.stored, chunk, end)
-
-
-@inline
-def _may_be_rounded(values: Float64s) -> bool:
-    """Whether a value is so large that it may be a rounded integer."""
-    found = False
-    for column in range(len(values)):
-        found |= 2.0**53 <= abs(values[column]) < math.inf
-    return found
-
-
-@kernel
-def route_one(row: OneRow) -> int:
-    """The row's leaf, or -1 if `_may_be_rounded`."""
-    _find_leaves(row.router, row.journey, row.block, 0, 0, 1, 0)
-    return -1 if _may_be_rounded(row.values) else row.block.leaves[0]
-
-
-@kernel
-def poll_one(ballots: Ballots, poll: Poll, row: OneRow) -> int:
-    """Add every tree's ballot to the row's sums. Returns 0, or -1 if `_may_be_rounded`."""
-    for tree in range(len(row.router.roots)):
-        _find_leaves(row.router, row.journey, row.block, tree, 0, 1, 0)
-        _add_found(ballots, poll, row.block, tree, 0, 1)
-    return -1 if _may_be_rounded(row.values) else 0

@@ -32,8 +32,7 @@ _COPIES_PER_STEP = 0.5, 4, 24
 _NOT_STORED = StoredRows.blank()
 
 
-def new_block(tiling: Tiling, n_together: int, stored: StoredRows = _NOT_STORED) -> Block:
-    """A thread's room for so many rows at a time."""
+def _new_block(tiling: Tiling, n_together: int, stored: StoredRows = _NOT_STORED) -> Block:
     rows, slots, places, leaves = np.empty((4, BLOCK_ROWS), np.int64)
     return Block(rows, slots, places, leaves, new_tile(tiling, n_together), stored)
 
@@ -73,9 +72,9 @@ def send_rows(
 
     def new_room() -> tuple[Journey, Block]:
         if matrix is None:
-            return _journey(blocks, n_together), new_block(tiling, n_together)
+            return _journey(blocks, n_together), _new_block(tiling, n_together)
         dense = _dense_rows(matrix, n_together)
-        return _journey([dense], n_together), new_block(tiling, n_together, _stored(matrix, dense))
+        return _journey([dense], n_together), _new_block(tiling, n_together, _stored(matrix, dense))
 
     def run_span(thread: int, span: tuple[int, int]) -> None:
         # If the caller is interrupted, this thread may still be reading: `new_room` holds the rows.
