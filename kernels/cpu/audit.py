@@ -15,9 +15,9 @@ from gputree.kernels.cpu.groups import add_planes, by_rank, fill_all_words
 from gputree.kernels.cpu.jit import kernel
 from gputree.kernels.cpu.lanes import LANES, load, store, where
 from gputree.kernels.cpu.method import Desk, Method
+from gputree.kernels.cpu.opening import open_node
 from gputree.kernels.cpu.ranking import rank_keys
 from gputree.kernels.cpu.refine import midpoint, rescaled_gain
-from gputree.kernels.cpu.split import open_node
 from gputree.kernels.layout import Fit, Nodes
 from gputree.kernels.struct import Float64s, Struct
 

@@ -14,14 +14,13 @@ from gputree.kernels.cpu.groups import Groups, plane_sums
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.method import Desk, Method
 from gputree.kernels.cpu.multiway import bits_of, entropy_of_two, score_multiway
+from gputree.kernels.cpu.opening import open_node, total_node
 from gputree.kernels.cpu.refine import find_threshold, mark_entries, needs_marks, rescaled_gain
 from gputree.kernels.cpu.split import (
     arrange_groups,
     bin_groups,
     draw_block,
-    open_node,
     search_groups,
-    total_node,
 )
 from gputree.kernels.layout import (
     CHANCE_LEVELS,

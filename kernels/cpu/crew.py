@@ -5,7 +5,7 @@ take pieces as they come, and so does the leader, which therefore never waits fo
 """
 
 from gputree.kernels.cpu.atomics import fetch, fetch_add, linger, lock, swap_if, unlock
-from gputree.kernels.cpu.bundles import Bundles, spread_bundles
+from gputree.kernels.cpu.bundles import spread_bundles
 from gputree.kernels.cpu.categories import is_better
 from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.errands import Errands
@@ -14,7 +14,8 @@ from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.meshes import choose_frame, frame_of, keep_frame, store_meshes
 from gputree.kernels.cpu.partition import partition_entries
 from gputree.kernels.cpu.refine import count_marks, mark_entries
-from gputree.kernels.cpu.split import Stored, search_turns
+from gputree.kernels.cpu.split import search_turns
+from gputree.kernels.cpu.store import Store, histogram_at, meshes_at, stored_at
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
 from gputree.kernels.layout import NO_SLOT, Bins, Fit
 from gputree.kernels.struct import Int64s, Struct
@@ -30,16 +31,6 @@ BOARD_WORDS = _FIRST_COUNT + _MOST_MOVES + 1
 _MOST_PIECE_UPDATES = 1 << 26  # short enough for Ctrl-C
 # What other work costs, in the time that it takes to sum one value.
 _ROW_COST, _MOVE_COST, _CELL_COST, _RANK_COST = 6, 4, 16, 48
-
-
-class Store(Struct):
-    """Stored histograms, by slot, or a sieve's sums in their place."""
-
-    cells: Int64s
-    size: int
-    min_rows: int  # a smaller node gains nothing from subtraction
-    bundles: Bundles
-    is_meshed: bool
 
 
 class Crew(Struct):
@@ -59,29 +50,6 @@ class Member(Struct):
     scratch: Scratch
     visit: Visit  # the crew's, but with a cut of its own
     alone: Crew  # in which it works by itself
-
-
-@inline
-def _cells_at(store: Store, slot: int) -> Int64s:
-    return store.cells[max(slot, 0) * store.size : (slot + 1) * store.size]
-
-
-@inline
-def histogram_at(store: Store, slot: int) -> Int64s:
-    """A stored histogram, which is empty for `NO_SLOT`."""
-    return _cells_at(store, NO_SLOT if store.is_meshed else slot)
-
-
-@inline
-def meshes_at(store: Store, slot: int) -> Int64s:
-    """Likewise, stored sums by mesh."""
-    return _cells_at(store, slot if store.is_meshed else NO_SLOT)
-
-
-@inline
-def stored_at(store: Store, slot: int) -> Stored:
-    """Both of those."""
-    return histogram_at(store, slot), meshes_at(store, slot)
 
 
 @inline

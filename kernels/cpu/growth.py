@@ -7,10 +7,8 @@ from gputree.kernels.cpu.crew import (
     Member,
     build_histogram,
     mark_node,
-    meshes_at,
     partition_node,
     search_columns,
-    stored_at,
     take_piece,
 )
 from gputree.kernels.cpu.errands import (
@@ -26,9 +24,10 @@ from gputree.kernels.cpu.errands import (
 from gputree.kernels.cpu.histogram import lay_planes
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.meshes import has_outgrown
+from gputree.kernels.cpu.opening import may_split, open_node, total_node
 from gputree.kernels.cpu.partition import make_children
 from gputree.kernels.cpu.refine import settle_split
-from gputree.kernels.cpu.split import may_split, open_node, total_node
+from gputree.kernels.cpu.store import meshes_at, stored_at
 from gputree.kernels.cpu.workspace import END_NODE, N_FREE, NEXT_NODE, Scratch, Visit
 from gputree.kernels.layout import LEAF, N_LEVELS, N_NODES, N_SLOTS, NO_SLOT, UNSEARCHED, Fit, Table
 

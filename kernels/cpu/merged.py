@@ -13,11 +13,12 @@ from gputree.kernels.cpu.groups import Found, by_rank, scan_in_order, take_found
 from gputree.kernels.cpu.growth import keep_levels
 from gputree.kernels.cpu.histogram import set_plane
 from gputree.kernels.cpu.jit import helper, inline, kernel
+from gputree.kernels.cpu.opening import may_split, total_node
 from gputree.kernels.cpu.partition import make_children
 from gputree.kernels.cpu.pieces import N_COUNTS, N_LIMBS, Measures, bounds_at
 from gputree.kernels.cpu.ranking import rank_keys
 from gputree.kernels.cpu.refine import find_threshold, threshold_between, write_split
-from gputree.kernels.cpu.split import bin_groups, may_split, search_groups, survey_bins, total_node
+from gputree.kernels.cpu.split import bin_groups, search_groups, survey_bins
 from gputree.kernels.cpu.workspace import Scratch, Visit
 from gputree.kernels.layout import AMOUNT, COUNT, LEAF, N_NODES, NEWTON, WEIGHT, Fit, Table
 from gputree.kernels.struct import Bytes, Float64s, Int32s, Int64s, Struct

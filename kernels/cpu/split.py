@@ -1,16 +1,14 @@
-"""Find a node's best cut among its columns, and decide when a node is not split at all."""
+"""Find a node's best cut among its columns."""
 
 import math
 from typing import Any
 
-import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.categories import is_better, search_categories
-from gputree.kernels.cpu.columns import power_of_two
-from gputree.kernels.cpu.criteria import NO_GAIN, measure_classes, measure_values
+from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.draws import draw_column
-from gputree.kernels.cpu.entries import fill_words, first_entry, is_count, rescale
+from gputree.kernels.cpu.entries import first_entry
 from gputree.kernels.cpu.groups import (
     Found,
     Groups,
@@ -21,11 +19,10 @@ from gputree.kernels.cpu.groups import (
     scan_in_order,
     take_found,
 )
-from gputree.kernels.cpu.histogram import NOT_LISTED, add_entries, clear, lay_planes
+from gputree.kernels.cpu.histogram import NOT_LISTED, add_entries, clear
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.machine import count_ones, trailing_zeros
-from gputree.kernels.cpu.meshes import stored_total
 from gputree.kernels.cpu.sieve import (
     Sifting,
     begin_sifting,
@@ -35,15 +32,12 @@ from gputree.kernels.cpu.sieve import (
     reaching_codes,
 )
 from gputree.kernels.cpu.sparse import is_looked_up, look_up, make_up_total, note_entries
+from gputree.kernels.cpu.store import Stored
 from gputree.kernels.cpu.window import bins_beside, is_narrow, scan_window
-from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, TILE_ENTRIES, Scratch, Visit
+from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
 from gputree.kernels.layout import (
     GINI,
-    LEAF,
-    NEWTON,
-    SUM_BITS,
     Fit,
-    Rule,
     column_cells,
 )
 from gputree.kernels.struct import Int64s
@@ -53,67 +47,8 @@ _CACHED_BINS = 2048  # and so it is with more than this, unless rows are several
 _EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
 
 Span = tuple[int, int]  # a start and a stop
-Stored = tuple[Int64s, Int64s]  # a node's histogram and its sums by mesh; one at least is empty
 
 _column_cells = inline(column_cells)
-
-
-@inline
-def may_split(rule: Rule, node: Any) -> bool:
-    """Whether the node's depth and size allow a split."""
-    least = max(rule.min_samples_split, 2 * rule.min_samples_leaf)
-    return node.depth < rule.max_depth and node.n_rows >= least
-
-
-@helper
-def open_node(fit: Fit, visit: Visit) -> tuple[bool, bool]:
-    """Prepare a search. Returns whether there is one to make, and whether the scales changed."""
-    node = visit.node[0]
-    node.column, visit.cut[0].merit = LEAF, NO_GAIN
-    if not may_split(fit.rule, node):
-        return False, False
-    is_rescaled, is_pure = rescale(fit, node)
-    if not is_pure:
-        lay_planes(fit, visit)
-    return not is_pure, is_rescaled
-
-
-@inline
-def _plane_total(fit: Fit, node: Any, plane: Any, stored: Stored, tile: Int64s) -> int:
-    if is_count(fit.rule, plane.word):
-        return plane.stop - plane.start
-    (histogram, meshes), total = stored, 0
-    if len(meshes):
-        return stored_total(meshes, plane)
-    if len(histogram):
-        cells = histogram[plane.slot * len(fit.bins.edges) :]
-        for i in range(fit.bins.binnings[0].n_bins + 1):
-            total += cells[i]
-        return total
-    for start in range(plane.start, plane.stop, TILE_ENTRIES):
-        stop = min(start + TILE_ENTRIES, plane.stop)
-        fill_words(fit, node, plane.word, start, stop, tile)
-        for i in range(stop - start):
-            total += tile[i]
-    return total
-
-
-@helper
-def total_node(fit: Fit, visit: Visit, scratch: Scratch, stored: Stored) -> None:
-    """Fill in an open node's totals, from its stored sums if it has any."""
-    node, totals, rule = visit.node[0], visit.totals[0], fit.rule
-    totals.weight, totals.n_rows, totals.impurity = 0, node.n_rows, math.nan
-    for p in range(totals.n_planes):
-        visit.planes[p].total = _plane_total(fit, node, visit.planes[p], stored, scratch.tile)
-        totals.weight += visit.planes[p].total if p < totals.n_weight_planes else 0
-    least = rule.min_weight_fraction_leaf * fit.roots[node.tree].weight + rule.min_hessian
-    least = np.ceil(least * power_of_two(-node.weight_exponent))
-    least_rows = 1 if rule.has_weights else rule.min_samples_leaf
-    totals.min_weight = max(int(min(least, power_of_two(SUM_BITS))), least_rows)
-    if rule.n_classes:
-        measure_classes(rule, visit)
-    if rule.criterion == NEWTON or len(fit.signs):
-        measure_values(fit, visit)
 
 
 @inline

@@ -11,7 +11,7 @@ from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.dealing import mark_branches
 from gputree.kernels.cpu.jit import inline, kernel
 from gputree.kernels.cpu.method import Desk, Method
-from gputree.kernels.cpu.split import open_node
+from gputree.kernels.cpu.opening import open_node
 from gputree.kernels.cpu.workspace import Scratch
 from gputree.kernels.layout import NO_SLOT, Entries, Fit, Forks
 from gputree.kernels.struct import Float64s, Struct

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gputree.kernels.cpu.bundles import Bundles
-from gputree.kernels.cpu.crew import Store
 from gputree.kernels.cpu.errands import NOTE_WORDS, Errands
 from gputree.kernels.cpu.growth import CLAIMED_NODES
 from gputree.kernels.cpu.lanes import LANES
 from gputree.kernels.cpu.meshes import HEAD_WORDS
 from gputree.kernels.cpu.method import MOST_GROUPS, Desk
 from gputree.kernels.cpu.ranking import BUCKET_BITS
+from gputree.kernels.cpu.store import Store
 from gputree.kernels.cpu.workspace import (
     BLOCK_COLUMNS,
     NO_AIDS,
