@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier as ExactTree
+from threadpoolctl import threadpool_limits
 
 import gputree
 from tests.support import fit_tree
@@ -84,13 +85,19 @@ ALONE = {"checkerboard": checkerboard, "tight_clusters": tight_clusters}
 
 @cache
 def problem(name, n_noise):
-    """Training rows, test rows, and the exact tree's errors and leaves."""
+    """Training rows and test rows."""
     rng = np.random.default_rng(0)
     signal, y = (WITH_NOISE | ALONE)[name](rng, 2 * N_ROWS)
     X = np.column_stack([rng.normal(size=(2 * N_ROWS, n_noise)), signal]).astype(np.float32)
-    train, test = (X[:N_ROWS], y[:N_ROWS]), (X[N_ROWS:], y[N_ROWS:])
+    return (X[:N_ROWS], y[:N_ROWS]), (X[N_ROWS:], y[N_ROWS:])
+
+
+@cache
+def exact_result(name, n_noise):
+    """The exact tree's errors and leaves."""
+    train, test = problem(name, n_noise)
     exact = ExactTree(random_state=0).fit(*train)
-    return train, test, errors(exact, test), exact.get_n_leaves()
+    return errors(exact, test), exact.get_n_leaves()
 
 
 def errors(model, test):
@@ -103,7 +110,8 @@ def errors(model, test):
     [(name, n) for name in WITH_NOISE for n in (3, 8)] + [(name, 0) for name in ALONE],
 )
 def test_as_good_as_exact(backend, name, n_noise):
-    train, test, exact_errors, exact_leaves = problem(name, n_noise)
+    train, test = problem(name, n_noise)
+    exact_errors, exact_leaves = exact_result(name, n_noise)
 
     model = fit_tree(*train, backend=backend)
 
@@ -116,12 +124,13 @@ def test_as_good_as_exact(backend, name, n_noise):
     ("name", "n_noise"), [(name, 8) for name in WITH_NOISE] + [(name, 0) for name in ALONE]
 )
 def test_boosting_is_as_good_as_its_peer(name, n_noise):
-    train, test, _, _ = problem(name, n_noise)
+    train, test = problem(name, n_noise)
 
     model = gputree.fit(*train, model="boosting", random_state=0)
 
-    peer = HistGradientBoostingClassifier(random_state=0).fit(*train)
-    assert errors(model, test) <= errors(peer, test)
+    with threadpool_limits(1):  # its threads spin while other tests hold the cores
+        peer = HistGradientBoostingClassifier(random_state=0).fit(*train)
+        assert errors(model, test) <= errors(peer, test)
 
 
 @pytest.mark.parametrize("others", ["zero", "few values", "continuous"])
@@ -163,7 +172,7 @@ def test_a_missing_value_beside_256_others_gets_a_code(backend):
 
 @pytest.mark.parametrize("key", ["column", "label"])
 def test_sorted_rows_are_as_accurate_as_shuffled(backend, key):
-    (X, y), test, _, _ = problem("sharp_rule", 8)
+    (X, y), test = problem("sharp_rule", 8)
     order = np.argsort(X[:, -1] if key == "column" else y, kind="stable")
 
     model = fit_tree(X[order], y[order], backend=backend)
