@@ -114,6 +114,16 @@ def rank_entries(
     return count if n_distinct > 1 else 0, is_raw
 
 
+@inline
+def codes_around(scratch: Scratch, keys: Any, last_left: int, missing_code: int) -> tuple[int, int]:
+    """The nearest codes on each side of a cut, which sends entries left up to that key."""
+    low, high = 0, missing_code
+    for i in range(len(keys)):
+        is_left, code = keys[i] <= last_left, scratch.codes[i]
+        low, high = max(low, code if is_left else 0), min(high, missing_code if is_left else code)
+    return low, high
+
+
 class Found(NamedTuple):
     """A column's best cut. The last two are as in `layout.CUT`."""
 

@@ -13,6 +13,7 @@ from gputree.kernels.cpu.groups import (
     Found,
     Groups,
     by_rank,
+    codes_around,
     fill_all_words,
     occupied_bits,
     rank_entries,
@@ -77,11 +78,7 @@ def _bins_around(
             if later:
                 return place, first + trailing_zeros(later)
         return place, missing_code
-    low, high = 0, missing_code
-    for i in range(visit.node[0].n_rows):
-        is_left, code = scratch.ranks[i] <= place, scratch.codes[i]
-        low, high = max(low, code if is_left else 0), min(high, missing_code if is_left else code)
-    return low, high
+    return codes_around(scratch, scratch.ranks[0 : visit.node[0].n_rows], place, missing_code)
 
 
 @inline

@@ -4,7 +4,7 @@ from numba import int32
 
 from gputree.kernels.cpu.binning import gather_codes
 from gputree.kernels.cpu.entries import first_entry
-from gputree.kernels.cpu.groups import Found, Groups, fill_all_words, scan_in_order
+from gputree.kernels.cpu.groups import Found, Groups, codes_around, fill_all_words, scan_in_order
 from gputree.kernels.cpu.histogram import clear
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES
@@ -63,9 +63,5 @@ def bins_beside(
 ) -> tuple[int, int]:
     """The occupied bins on each side of the cut that `scan_window` found."""
     last_left = window[0] - 1 + place
-    last_left = int32(missing_code - 1 if last_left > window[1] else last_left)
-    low, high = 0, missing_code
-    for i in range(visit.node[0].n_rows):
-        is_left, code = scratch.codes[i] <= last_left, scratch.codes[i]
-        low, high = max(low, code if is_left else 0), min(high, missing_code if is_left else code)
-    return low, high
+    last_left = missing_code - 1 if last_left > window[1] else last_left
+    return codes_around(scratch, scratch.codes[0 : visit.node[0].n_rows], last_left, missing_code)
