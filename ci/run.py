@@ -14,6 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = "Scripts" if os.name == "nt" else "bin"
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / PROGRAMS / "python"
+# Compiling every module would take most of pip's time, and few of them are ever imported.
+PIP_INSTALL = "-m", "pip", "install", "--quiet", "--no-compile"
 WORKERS = "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
 
 FIT_FROM_THE_WHEEL = """
@@ -41,7 +43,7 @@ def install(extra: str) -> None:
     print(f"Installing gputree[{extra}] in {ENVIRONMENT} ...", file=sys.stderr, flush=True)
     if not (ENVIRONMENT / "pyvenv.cfg").exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]")
+    run(PYTHON, *PIP_INSTALL, "--editable", f".[{extra}]")
     stamp.write_text(digest)
 
 
@@ -110,7 +112,7 @@ def wheel(_: list[str]) -> None:
                 sys.exit(f"The wheel lacks {sorted(absent)}.")
         venv.create(folder / "env", with_pip=True)
         python = folder / "env" / PROGRAMS / "python"
-        run(python, "-m", "pip", "install", "--quiet", built, folder=folder)
+        run(python, *PIP_INSTALL, built, folder=folder)
         run(python, "-c", FIT_FROM_THE_WHEEL, folder=folder)
         run(python.with_name("gputree"), "--version", folder=folder)
 
@@ -123,4 +125,5 @@ if __name__ == "__main__":
     )
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would compile its imports
     tasks[options.task](options.arguments)

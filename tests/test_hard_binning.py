@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier as ExactTree
 from threadpoolctl import threadpool_limits
 
 import gputree
-from tests.support import fit_tree
+from tests.support import ON_CARD, assert_same_bits, fit_tree
 
 N_ROWS = 200_000
 
@@ -92,32 +92,37 @@ def problem(name, n_noise):
     return (X[:N_ROWS], y[:N_ROWS]), (X[N_ROWS:], y[N_ROWS:])
 
 
-@cache
-def exact_result(name, n_noise):
-    """The exact tree's errors and leaves."""
-    train, test = problem(name, n_noise)
-    exact = ExactTree(random_state=0).fit(*train)
-    return errors(exact, test), exact.get_n_leaves()
-
-
 def errors(model, test):
     return np.count_nonzero(model.predict(test[0]) != test[1])
 
 
 # Three noise columns leave "auto" its extra bins; eight do not.
-@pytest.mark.parametrize(
+every_problem = pytest.mark.parametrize(
     ("name", "n_noise"),
     [(name, n) for name in WITH_NOISE for n in (3, 8)] + [(name, 0) for name in ALONE],
 )
-def test_as_good_as_exact(backend, name, n_noise):
+
+
+@every_problem
+def test_as_good_as_exact(name, n_noise):
     train, test = problem(name, n_noise)
-    exact_errors, exact_leaves = exact_result(name, n_noise)
+    exact = ExactTree(random_state=0).fit(*train)
 
-    model = fit_tree(*train, backend=backend)
+    model = fit_tree(*train)
 
-    assert errors(model, test) <= 1.2 * exact_errors + 5
+    assert errors(model, test) <= 1.2 * errors(exact, test) + 5
     if name == "sharp_rule":
-        assert model.get_n_leaves() == exact_leaves == 3
+        assert model.get_n_leaves() == exact.get_n_leaves() == 3
+
+
+@every_problem
+def test_a_card_grows_the_same_tree(cupy, name, n_noise):
+    (X, y), _ = problem(name, n_noise)
+    depth = None if ON_CARD else 60  # emulating tight clusters' 870 levels takes a minute
+
+    model = fit_tree(X, y, max_depth=depth, backend="cuda")
+
+    assert_same_bits(model, fit_tree(X, y, max_depth=depth, backend="cpu"))
 
 
 @pytest.mark.parametrize(

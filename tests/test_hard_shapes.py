@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.support import CRITERIA, assert_same_bits, fit_tree
+from tests.support import CRITERIA, ON_CARD, assert_same_bits, fit_tree
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -77,17 +77,18 @@ def test_many_classes_give_the_same_bits_on_the_card(cupy):
     assert_same_bits(fit_tree(X, y, max_depth=2, backend="cuda"), fit_tree(X, y, max_depth=2))
 
 
-def test_a_chain_5000_levels_deep(backend):
-    X, y = np.arange(5001.0)[:, None], np.arange(5001) % 2
+def test_a_chain_thousands_of_levels_deep(backend):
+    depth = 5000 if backend == "cpu" or ON_CARD else 1500  # emulating it takes depth squared
+    X, y = np.arange(depth + 1.0)[:, None], np.arange(depth + 1) % 2
 
     model = pickle.loads(pickle.dumps(fit_tree(X, y, backend=backend)))
 
-    assert model.get_depth() == 5000
+    assert model.get_depth() == depth
     assert_array_equal(model.predict(X), y)
-    assert model.decision_path(X[-1:]).sum() == 5001
-    assert model.tree_.weighted_n_node_samples[0] == 5001
+    assert model.decision_path(X[-1:]).sum() == depth + 1
+    assert model.tree_.weighted_n_node_samples[0] == depth + 1
     assert len(str(model).splitlines()) < 20
-    assert len(model.to_text(max_depth=None).splitlines()) == 2 + 10_001
+    assert len(model.to_text(max_depth=None).splitlines()) == 2 + 2 * depth + 1
 
 
 def test_duplicate_columns_give_way_to_the_first(backend):
