@@ -16,6 +16,7 @@ __device__ Levels list_levels(const Scanner<Team, Source>& scanner, int slot) {
     scanner.for_sums([&](const Plane& plane) {
         levels.totals.add(scanner.fit.rule, plane, scanner.total());
         levels.n_classes += plane.word == WEIGHT;
+#pragma unroll 1
         for (int i = team.rank(); i < n_groups; i += team.size()) {
             if (plane.word == WEIGHT)
                 work.left_weight[i] = work.sums[i] + (plane.start ? work.left_weight[i] : 0);
@@ -23,6 +24,7 @@ __device__ Levels list_levels(const Scanner<Team, Source>& scanner, int slot) {
         }
     });
     i64 count = 0;
+#pragma unroll 1
     for (int first = 0; first < n_groups; first += team.size()) {
         const int group = first + team.rank();
         const bool is_occupied = group < n_groups && work.left_weight[group] > 0;
@@ -68,6 +70,7 @@ __device__ Choice scan_ordered_levels(const Scanner<Team, Source>& scanner, cons
     const Work& work = scanner.work;
     const Levels levels = list_levels(scanner, slot);
     const Span<i64> keys = work.left_terms.as<i64>();
+#pragma unroll 1
     for (int level = team.rank(); level < levels.count; level += team.size()) {
         const int group = work.level_order[level] = work.level_groups[level];
         keys[level] = ordered_key(work.right_terms[group] / work.left_weight[group]);
@@ -94,8 +97,10 @@ __device__ Choice scan_subsets(const Scanner<Team, Source>& scanner, const Judge
         const int n_cuts = least<int>(work.sums.size, n_subsets - first);
         scanner.for_sums([&](const Plane& plane) {
             const i64 total = scanner.total();
+#pragma unroll 1
             for (int i = team.rank(); i < n_cuts; i += team.size()) {
                 i64 left = 0;
+#pragma unroll 1
                 for (int level = 0; level < levels.count; ++level)
                     if ((subset_at(first + i) >> level) & 1)
                         left += work.sums[work.level_groups[level]];
@@ -144,9 +149,11 @@ __device__ bool search_categories(const Scanner<Team, Source>& scanner, Offer of
                                            : scan_ordered_levels(scanner, judge, slot);
         offer.gain = judge.gain(choice.score), offer.merit = offer.gain - chance;
         if (!(offer.merit > bar && is_better(offer, best))) continue;
+#pragma unroll 1
         for (int i = team.rank(); i <= scanner.source.count; i += team.size())
             level_marks[i] = WINDOW;
         team.sync();
+#pragma unroll 1
         for (int i = team.rank(); i < levels.count; i += team.size()) {
             const bool is_left =
                 every_subset ? (subset_at(choice.place) >> i) & 1 : i <= choice.place;
@@ -169,6 +176,7 @@ template <class Team, class MarkAt, class ValueAt>
 __device__ int list_against(Team team, const Offer& offer, int count, Span<double> listed,
                             MarkAt mark_at, ValueAt value_at) {
     i64 n_listed = 0;
+#pragma unroll 1
     for (int first = 0; first < count; first += team.size()) {
         const int i = first + team.rank();
         const bool is_listed = i < count && mark_at(i) == (offer.missing_left ? RIGHT : LEFT);

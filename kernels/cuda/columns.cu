@@ -50,6 +50,7 @@ __device__ double read_value(const Column& column, i64 row) {
     } else if (is_direct && size == 8) {
         bits = *(const u64*)where;
     } else {
+#pragma unroll 1
         for (int byte = 0; byte < size; ++byte)
             bits |= (u64)((Bytes)where)[byte] << 8 * (column.is_swapped ? size - 1 - byte : byte);
     }

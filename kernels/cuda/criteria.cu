@@ -187,6 +187,7 @@ __device__ Choice best_cut(Team team, const Judge& judge, const Work& work, int 
     const Rule& rule = judge.fit.rule;
     double best = -infinite();
     int place = n_cuts;
+#pragma unroll 1
     for (int i = team.rank(); i < n_cuts; i += team.size()) {
         const Sides sides = work.sides(rule, sign, i);
         const double score = sides.weight > carried ? judge.score(sides, sign) : -infinite();

@@ -3,6 +3,7 @@
 
 template <class Team>
 __device__ void clear_sums(Team team, Span<i64> sums, int count) {
+#pragma unroll 1
     for (int i = team.rank(); i <= count; i += team.size()) sums[i] = 0;
     team.sync();
 }
@@ -16,6 +17,7 @@ struct StoredSource {
     __device__ void fill(Warp warp, const Fit&, const Node&, const Plane& plane,
                          Span<i64> sums) const {
         const Span<i64> own = cells.part(plane.slot * plane_size, count + 1);
+#pragma unroll 1
         for (int first = warp.rank(); first <= count; first += 9 * WARP) {
             i64 found[9];
 #pragma unroll
@@ -71,6 +73,7 @@ struct ItemSource {
             sums[count - 1] = outside[3 * plane.slot + RIGHT];
             sums[count] = outside[3 * plane.slot + MISSING];
         }
+#pragma unroll 1
         for (int i = team.rank(); i < places.size; i += team.size())
             if (plane.start <= places[i] && places[i] < plane.stop)
                 add_to_cell(sums[groups[i]], entry_word(fit, node, plane.word, places[i]));
@@ -107,6 +110,7 @@ struct Scanner : Visit {
 
     __device__ i64 total() const {
         i64 own = 0;
+#pragma unroll 1
         for (int i = team.rank(); i <= source.count; i += team.size()) own += work.sums[i];
         return team.reduce(own, Add());
     }
@@ -123,6 +127,7 @@ struct Scanner : Visit {
         const i64 skipped = is_last_left ? 0 : total;
         for (int i = first; i < last; ++i) own += sum_at(i);
         i64 left = team.scan(own, total) - own - skipped;
+#pragma unroll 1
         for (int i = first; i < last; ++i)
             add_plane(fit.rule, work, plane, sign, i, left += sum_at(i), total);
         return total;
@@ -136,6 +141,7 @@ __device__ int scan_in_order(const Scanner<Team, Source>& scanner, Offer& offer,
     const int count = scanner.source.count, sign = sign_of(scanner.fit, offer.column);
     int place = 0;
     offer.gain = NO_GAIN;
+#pragma unroll 1
     for (int side = 0; side < 2; ++side) {
         Totals totals;
         i64 missing_weight = 0;

@@ -97,6 +97,7 @@ struct Block {
     __device__ T reduce(T value, Op op) const {
         const T* of_warps = publish(Warp().reduce(value, op));
         value = of_warps[0];
+#pragma unroll 1
         for (int warp = 1; warp < size() / WARP; ++warp) value = op(value, of_warps[warp]);
         return value;
     }
@@ -105,6 +106,7 @@ struct Block {
         i64 own_total = 0;
         value = Warp().scan(value, own_total) + carry;
         const i64* totals = publish(own_total);
+#pragma unroll 1
         for (int warp = 0; warp < size() / WARP; ++warp) {
             if (warp < rank() / WARP) value += totals[warp];
             carry += totals[warp];
@@ -153,6 +155,7 @@ __device__ void sort_pairs(Team team, Span<i64> keys, Span<int> tags, int count)
     team.sync();
     for (i64 run = 2; run / 2 < count; run *= 2) {
         for (int step = run / 2; step; step /= 2) {
+#pragma unroll 1
             for (int pair = team.rank();; pair += team.size()) {
                 const int i = 2 * pair - (pair & (step - 1));
                 const int other = step == run / 2 ? i ^ (int)(run - 1) : i ^ step;
