@@ -25,7 +25,7 @@ from gputree.kernels.layout import (
     Fit,
     Rule,
 )
-from gputree.kernels.struct import Float64s, Int64s, Struct
+from gputree.kernels.struct import Float64s, Int32s, Int64s, Struct
 
 _LIMB = 2.0**LIMB_BITS
 
@@ -67,6 +67,18 @@ def fill_entries(entries: Entries, source: Source, n_rows: int) -> None:
 def first_entry(entries: Entries, node: Any) -> int:
     """Where a node begins in `rows`, `targets` and `weights`."""
     return node.start + (node.depth & 1) * len(entries.marks)
+
+
+@inline
+def rows_from(fit: Fit, node: Any) -> Int32s:
+    """The rows of a node's entries, and then those that follow, which may be read ahead."""
+    return fit.entries.rows[first_entry(fit.entries, node) :]
+
+
+@inline
+def rows_of(fit: Fit, node: Any) -> Int32s:
+    """The rows of a node's entries alone."""
+    return rows_from(fit, node)[0 : node.n_rows]
 
 
 @helper

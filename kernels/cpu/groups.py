@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gputree.kernels.cpu.binning import AHEAD, gather_codes, is_range
 from gputree.kernels.cpu.columns import ordered_key, read_value
 from gputree.kernels.cpu.criteria import NO_GAIN, add_plane, best_cut
-from gputree.kernels.cpu.entries import fill_words, first_entry
+from gputree.kernels.cpu.entries import fill_words, rows_from
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import LANES, flag_bits, lane_numbers, load, spread, store
 from gputree.kernels.cpu.machine import prefetch
@@ -86,7 +86,7 @@ def rank_entries(
     """
     node, bins, codes, keys = visit.node[0], fit.bins, scratch.codes, scratch.keys
     n, binning = node.n_rows, bins.binnings[column]
-    rows = fit.entries.rows[first_entry(fit.entries, node) :]
+    rows = rows_from(fit, node)
     fill_all_words(fit, visit, scratch)
     gather_codes(bins, column, rows, codes[0:n])
     n_missing, missing_code = 0, binning.n_bins

@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.columns import key_value, ordered_key
-from gputree.kernels.cpu.entries import fill_words, first_entry
+from gputree.kernels.cpu.entries import fill_words, first_entry, rows_from
 from gputree.kernels.cpu.jit import inline, kernel
 from gputree.kernels.cpu.machine import bit_length
 from gputree.kernels.cpu.workspace import Scratch
@@ -50,10 +50,7 @@ def find_quantiles(
     """
     for leaf in range(start, stop):
         node = leaves.nodes[leaf]
-        rows, keys = (
-            fit.entries.rows[first_entry(fit.entries, node) :],
-            scratch.keys[0 : node.n_rows],
-        )
+        rows, keys = rows_from(fit, node), scratch.keys[0 : node.n_rows]
         fill_words(fit, node, WEIGHT, 0, node.n_rows, scratch.words)
         total = 0
         for i in range(len(keys)):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gputree.kernels.cpu.binning import gather_codes
 from gputree.kernels.cpu.elementary import nearest_short
-from gputree.kernels.cpu.entries import first_entry
+from gputree.kernels.cpu.entries import rows_of
 from gputree.kernels.cpu.groups import fill_all_words
 from gputree.kernels.cpu.histogram import add_cells, clear
 from gputree.kernels.cpu.jit import helper, inline, kernel
@@ -75,12 +75,6 @@ def weave(weaving: Weaving, room: Room, start: int, stop: int) -> None:
             code = room.codes[row]
             order[cursors[code]], meshes[row] = row, room.meshes[code]
             cursors[code] += 1
-
-
-@inline
-def rows_of(fit: Fit, visit: Visit) -> Int32s:
-    """Those of the visited node's entries."""
-    return fit.entries.rows[first_entry(fit.entries, visit.node[0]) :][0 : visit.node[0].n_rows]
 
 
 @inline
@@ -196,7 +190,7 @@ def store_meshes(
     fit: Fit, visit: Visit, scratch: Scratch, own: Int64s, parent: Int64s, first: int, last: int
 ) -> None:
     """Store the node's sums for some columns and take them out of its parent's, where given."""
-    rows, sieve, columns = rows_of(fit, visit), scratch.sieve, scratch.sifted
+    rows, sieve, columns = rows_of(fit, visit.node[0]), scratch.sieve, scratch.sifted
     scratch.has_words[0] = 0
     fill_pairs(fit, visit, scratch, frame_of(own if len(own) else parent))
     if first == 0:

@@ -21,15 +21,18 @@ class OneRow(Struct):
 
 
 @inline
-def _find_leaves(row: OneRow) -> bool:
-    """Returns false if a value is so large that it may be a rounded integer."""
-    router, values, trees, places, count = (
-        row.router,
-        row.values,
-        row.trees,
-        row.leaves,
-        len(row.trees),
-    )
+def _may_be_rounded(values: Float64s) -> bool:
+    """Whether any is so large that it may have been an integer with more digits."""
+    is_large = False
+    for column in range(len(values)):
+        is_large |= 2.0**53 <= abs(values[column]) < math.inf
+    return is_large
+
+
+@inline
+def _find_leaves(row: OneRow) -> None:
+    router, values, trees, places = row.router, row.values, row.trees, row.leaves
+    count = len(trees)
     for tree in range(count):
         trees[tree], places[tree] = tree, router.roots[tree]
     while count:
@@ -44,22 +47,21 @@ def _find_leaves(row: OneRow) -> bool:
         count = n_left
     for tree in range(len(places)):
         places[tree] = int(router.bounds[places[tree]])
-    is_exact = True
-    for column in range(len(values)):
-        is_exact &= not 2.0**53 <= abs(values[column]) < math.inf
-    return is_exact
 
 
 @kernel
 def route_one(row: OneRow) -> int:
     """The row's leaf, or -1 if a value may be rounded."""
-    return row.leaves[0] if _find_leaves(row) else -1
+    _find_leaves(row)
+    return -1 if _may_be_rounded(row.values) else row.leaves[0]
 
 
 @kernel
 def poll_one(ballots: Ballots, row: OneRow) -> bool:
     """Add every tree's ballot to the row's sums, unless a value may be rounded. Returns which."""
-    is_exact = _find_leaves(row)
-    for tree in range(len(row.leaves) if is_exact else 0):
+    if _may_be_rounded(row.values):
+        return False
+    _find_leaves(row)
+    for tree in range(len(row.leaves)):
         add_ballots(ballots, row.poll, row.leaves[tree : tree + 1], 0, tree, 0)
-    return is_exact
+    return True

@@ -17,6 +17,7 @@ from gputree.kernels.cpu.entries import (
     fill_words,
     first_entry,
     moment_limbs,
+    rows_from,
     slope_limbs,
     sum_weight_words,
 )
@@ -100,10 +101,7 @@ def part_nodes(fit: Fit, table: Table, visit: Visit, scratch: Scratch) -> None:
         visit.node[0] = table.nodes[i]
         node, places = visit.node[0], scratch.codes
         marks = fit.entries.marks[node.start : node.start + node.n_rows]
-        rows, source = (
-            fit.entries.rows[first_entry(fit.entries, node) :],
-            fit.bins.columns[node.column],
-        )
+        rows, source = rows_from(fit, node), fit.bins.columns[node.column]
         _restore_cut(fit, table, visit)
         mark_entries(fit, visit, scratch, 0, node.n_rows)
         n_listed = list_window(marks, places) if visit.cut[0].is_refined else 0
@@ -162,10 +160,7 @@ def list_windows(fit: Fit, table: Table, listed: Listed, scratch: Scratch) -> in
     for w in range(len(listed.windows)):
         window, first_item = listed.windows[w], count
         node, binning = table.nodes[window.node], fit.bins.binnings[window.column]
-        rows, source = (
-            fit.entries.rows[first_entry(fit.entries, node) :],
-            fit.bins.columns[window.column],
-        )
+        rows, source = rows_from(fit, node), fit.bins.columns[window.column]
         low, width = window.low, np.uint64(window.high - window.low)
         for first in range(0, node.n_rows, TILE_ENTRIES):
             codes, n_inside = scratch.codes[0 : min(TILE_ENTRIES, node.n_rows - first)], 0

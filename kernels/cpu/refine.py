@@ -8,7 +8,7 @@ from numba import int32, int64
 
 from gputree.kernels.cpu.binning import gather_codes, is_range, zero_code
 from gputree.kernels.cpu.columns import key_value, ordered_key, power_of_two, read_value
-from gputree.kernels.cpu.entries import fill_words, first_entry
+from gputree.kernels.cpu.entries import fill_words, rows_from
 from gputree.kernels.cpu.groups import by_rank, scan_in_order, take_found
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.machine import address, count_ones, peek, prefetch, trailing_zeros
@@ -63,7 +63,7 @@ def mark_entries(fit: Fit, visit: Visit, scratch: Scratch, start: int, stop: int
     """Mark the node's entries `start` to `stop` by their bin in the cut's column."""
     node, cut, bins = visit.node[0], visit.cut[0], fit.bins
     binning, node_marks = bins.binnings[cut.column], fit.entries.marks[node.start :]
-    rows = fit.entries.rows[first_entry(fit.entries, node) :]
+    rows = rows_from(fit, node)
     by_level, missing_code = binning.is_categorical != 0, binning.n_bins
     low, high = (0, 0) if by_level else _window(fit, cut)
     if is_looked_up(bins, scratch, cut.column, stop - start):
@@ -129,7 +129,7 @@ def _refine(fit: Fit, visit: Visit, scratch: Scratch, marks: Bytes) -> tuple[flo
     """Search the window's raw values and mark them. Returns the values beside the best cut."""
     cut, edges = visit.cut[0], fit.bins.edges[fit.bins.binnings[visit.cut[0].column].offset :]
     source, places, keys = fit.bins.columns[cut.column], scratch.codes, scratch.keys
-    rows = fit.entries.rows[first_entry(fit.entries, visit.node[0]) :]
+    rows = rows_from(fit, visit.node[0])
     n_listed = list_window(marks, places)
     for i in range(n_listed):  # a loop this tight keeps many cache misses in flight
         prefetch(source.address + rows[places[i]] * source.stride)

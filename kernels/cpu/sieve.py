@@ -14,6 +14,7 @@ from numba import int64
 
 from gputree.kernels.cpu.binning import code_address, read_code
 from gputree.kernels.cpu.columns import power_of_two
+from gputree.kernels.cpu.entries import rows_of
 from gputree.kernels.cpu.jit import helper, inline
 from gputree.kernels.cpu.lanes import (
     LANES,
@@ -41,7 +42,6 @@ from gputree.kernels.cpu.meshes import (
     column_meshes,
     fill_pairs,
     frame_of,
-    rows_of,
     sum_meshes,
 )
 from gputree.kernels.cpu.workspace import Scratch, Visit
@@ -84,7 +84,8 @@ def begin_sifting(
 
     amount, (origin, scale, shift) = float(visit.planes[1].total), frame
     mean = amount / totals.weight
-    weight, rows = fill_pairs(fit, visit, scratch, Frame(mean, scale, shift)), rows_of(fit, visit)
+    weight = fill_pairs(fit, visit, scratch, Frame(mean, scale, shift))
+    rows = rows_of(fit, visit.node[0])
     for i in range(len(rows)):
         scratch.members[rows[i]] = i + 1
     tilt = (mean - origin) * scale * power_of_two(shift)
@@ -170,7 +171,7 @@ def find_likeliest(
         cells = _cells_of(scratch, sifting, place)
         if place % ABREAST == 0 and not len(sifting.stored):
             columns = scratch.sifted[place : min(place + ABREAST, count)]
-            sum_meshes(rows_of(fit, visit), scratch, columns, cells)
+            sum_meshes(rows_of(fit, visit.node[0]), scratch, columns, cells)
         starts = scratch.lane_starts[2 * LANES * place :]
         _find_starts(cells, n_meshes, starts)
         limit = _likely_limit(cells, n_meshes, starts, sifting, fit.rule.min_samples_leaf)

@@ -8,7 +8,7 @@ from numba import int64
 from gputree.kernels.cpu.categories import is_better, search_categories
 from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.draws import draw_column
-from gputree.kernels.cpu.entries import first_entry
+from gputree.kernels.cpu.entries import rows_of
 from gputree.kernels.cpu.groups import (
     Found,
     Groups,
@@ -132,7 +132,7 @@ def _add_stored(
 ) -> None:
     """Sum every plane of one sparse column."""
     node = visit.node[0]
-    rows = fit.entries.rows[first_entry(fit.entries, node) :][0 : node.n_rows]
+    rows = rows_of(fit, node)
     if scratch.has_words[0] < 2:
         fill_all_words(fit, visit, scratch)
         note_entries(scratch, rows)

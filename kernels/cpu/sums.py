@@ -1,6 +1,6 @@
 """Sum the large nodes of a frontier into stored histograms."""
 
-from gputree.kernels.cpu.entries import fill_words, first_entry
+from gputree.kernels.cpu.entries import fill_words, rows_from
 from gputree.kernels.cpu.histogram import add_to_block, lay_planes, stored_planes
 from gputree.kernels.cpu.jit import kernel
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
@@ -41,7 +41,7 @@ def list_runs(fit: Fit, summing: Summing, visit: Visit, runs: Runs, longest: int
     for i in range(len(summing.nodes)):
         visit.node[0] = summing.nodes[i]
         node = visit.node[0]
-        rows = fit.entries.rows[first_entry(fit.entries, node) :]
+        rows = rows_from(fit, node)
         lay_planes(fit, visit)
         for p in range(visit.totals[0].n_planes):
             plane = visit.planes[p]

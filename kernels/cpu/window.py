@@ -3,7 +3,7 @@
 from numba import int32
 
 from gputree.kernels.cpu.binning import gather_codes
-from gputree.kernels.cpu.entries import first_entry
+from gputree.kernels.cpu.entries import rows_from
 from gputree.kernels.cpu.groups import Found, Groups, codes_around, fill_all_words, scan_in_order
 from gputree.kernels.cpu.histogram import clear
 from gputree.kernels.cpu.jit import helper, inline
@@ -34,7 +34,7 @@ def scan_window(
     codes, marks = scratch.codes[0 : node.n_rows], scratch.marks[0 : node.n_rows]
     low, high = int32(low), int32(high)  # as narrow as the codes, for longer vectors
     fill_all_words(fit, visit, scratch)
-    gather_codes(fit.bins, column, fit.entries.rows[first_entry(fit.entries, node) :], codes)
+    gather_codes(fit.bins, column, rows_from(fit, node), codes)
     for i in range(len(codes)):
         marks[i] = WINDOW * ((codes[i] >= low) & (codes[i] <= high))
     places, size, stride = scratch.ranks, high - low + 3, _stride(low, high)
