@@ -426,5 +426,5 @@ class Poll(Struct):
     bags: Bags  # if it has bounds, a tree votes only on rows that it never saw
     sums: Float64s  # by row and place, at these strides
     row_stride: int
-    place_stride: int
+    place_stride: int  # 1 where ballots have a `width` above 1
     n_voters: Int32s  # by row, from zeros, if `bags` has bounds

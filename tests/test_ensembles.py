@@ -177,7 +177,7 @@ def test_votes_and_means_are_those_of_the_trees(model):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("n_classes", [0, 2, 30])
+@pytest.mark.parametrize("n_classes", [0, 2, 7, 30])
 @pytest.mark.parametrize("max_leaf_nodes", [None, 256, 257])  # around the most that are swept whole
 def test_swept_trees_give_what_each_gives_alone(max_leaf_nodes, n_classes, dtype):
     X, y, _ = messy_table(0, 5001, n_classes)
@@ -406,3 +406,22 @@ def test_a_large_forests_probabilities_sum_to_one_and_decide(backend):
     probabilities = model.predict_proba(X)
     assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-15)
     assert_array_equal(model.predict(X), probabilities.argmax(axis=1))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "n_values", [3, 17, 18, 19, 25, 26, 300]
+)  # around whole stretches of tests
+def test_values_on_and_beside_every_threshold_are_swept_to_their_leaves(n_values, dtype):
+    rng = np.random.default_rng(n_values)
+    X = rng.integers(0, n_values, (3000, 2)).astype(dtype) / 7
+    X[rng.random(3000) < 0.3, 1] = np.nan
+    model = fit_forest(X, rng.normal(size=3000), max_leaf_nodes=200)
+    cuts = np.concatenate([tree.tree_.split_thresholds for tree in model.estimators_]).astype(dtype)
+    odd = np.array([np.nan, np.inf, -np.inf] * 20, dtype)
+    values = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), odd])
+    rows = rng.choice(values, (1100, 2))
+    expected = sum(tree.predict(rows) for tree in model.estimators_) / 5
+
+    for n_rows in 33, 64, 511, 512, 513, 1100:
+        assert_array_equal(model.predict(rows[:n_rows]), expected[:n_rows])

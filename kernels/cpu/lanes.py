@@ -21,10 +21,13 @@ SHORT_LIMIT = 1 << 52
 
 
 @cache
+def _has(feature: str) -> bool:
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
 def _has_avx2_alone() -> bool:
     """Without AVX-512, vectors have no registers for flags and cannot convert int64s."""
-    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    return "+avx2" in features and "+avx512dq" not in features
+    return _has("avx2") and not _has("avx512dq")
 
 
 class _LanesType(types.Type):
@@ -108,6 +111,7 @@ _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "", "fdiv")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
+_define(operator.xor, "xor")
 _define(operator.lshift, "shl")
 _define(operator.rshift, "ashr")
 _define(operator.lt, "<")
@@ -224,17 +228,38 @@ def flag_bits(_: Any, flags: Any) -> Any:
     return types.int64(_FLAGS), emit
 
 
+def permuted(builder: Any, items: Any, order: Any) -> Any:
+    """Emit `items[order]`, for vectors of eight."""
+    kind, ints = items.type.element, ir.VectorType(ir.IntType(32), LANES)
+    if _has("avx2") and kind in (ir.FloatType(), ints.element):
+        moved = call_llvm(builder, "llvm.x86.avx2.permd", ints, builder.bitcast(items, ints), order)
+        return builder.bitcast(moved, items.type)
+    if _has("avx2") and kind == ir.DoubleType():  # as two halves
+        halves = builder.bitcast(items, ir.VectorType(ints.element, 2 * LANES))
+        picks = list(range(2 * LANES))
+        low, high = (
+            permuted(builder, _shuffle(builder, halves, halves, picks[odd::2]), order)
+            for odd in (0, 1)
+        )
+        zipped = _shuffle(builder, low, high, [i // 2 + i % 2 * LANES for i in picks])
+        return builder.bitcast(zipped, items.type)
+    moved = items.type(None)
+    for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation, if a register holds it
+        own = builder.extract_element(items, builder.extract_element(order, lane))
+        moved = builder.insert_element(moved, own, lane)
+    return moved
+
+
 def _move_chosen(context: Any, builder: Any, given: Any, to: Any, bits: Any, item: Any) -> None:
     orders = [sorted(range(LANES), key=lambda i: ~own >> i & 1) for own in range(1 << LANES)]
     kind, vector = ir.VectorType(BYTE, LANES), ir.VectorType(item, LANES)
     table = ir.ArrayType(kind, len(orders))([kind(order) for order in orders])
     table = context.insert_unique_const(builder.module, "lane_orders", table)
     order = builder.zext(builder.load(builder.gep(table, [WORD(0), bits])), vector)
-    items, moved = builder.load(builder.bitcast(given, vector.as_pointer()), align=4), vector(None)
-    for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation, if a register holds it
-        own = builder.extract_element(items, builder.extract_element(order, lane))
-        moved = builder.insert_element(moved, own, lane)
-    builder.store(moved, builder.bitcast(to, vector.as_pointer()), align=4)
+    items = builder.load(builder.bitcast(given, vector.as_pointer()), align=4)
+    builder.store(
+        permuted(builder, items, order), builder.bitcast(to, vector.as_pointer()), align=4
+    )
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer
+from gputree.kernels.cpu.spans import BYTE, WORD, item_pointer, vector_at
 
 _INT = ir.IntType(32)
 
@@ -76,6 +76,22 @@ def add_pair(_: Any, span: Any, index: Any, first: Any, second: Any) -> Any:
         builder.store(builder.add(builder.load(pointer, align=8), pair), pointer, align=8)
 
     return types.void(span, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def add_floats(_: Any, sums: Any, amounts: Any, count: Any) -> Any:
+    """`sums[:count] += amounts[:count]` in one instruction, for a constant count."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, __: Any, args: Any) -> None:
+        to, given = (
+            vector_at(context, builder, sums, span, 0, count.literal_value) for span in args[:2]
+        )
+        total = builder.fadd(builder.load(to, align=8), builder.load(given, align=8))
+        builder.store(total, to, align=8)
+
+    return types.void(sums, amounts, count), emit
 
 
 @intrinsic

@@ -12,21 +12,14 @@ from gputree.kernels.cpu.bags import count_copies
 from gputree.kernels.cpu.columns import read_plain, read_value
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import (
+    add_floats,
     bit_length,
     peek,
     prefetch,
     seldom,
 )
 from gputree.kernels.cpu.stored import StoredRows, clear_rows, spread_rows
-from gputree.kernels.cpu.sweep import (
-    BLOCK_ROWS,
-    TOP_DEPTH,
-    Sweep,
-    count_steps,
-    is_whole,
-    make_tests,
-    sweep_tree,
-)
+from gputree.kernels.cpu.sweep import TOP_DEPTH, Sweep, count_steps, is_whole, sweep_tree
 from gputree.kernels.cpu.tiles import (
     IS_ROUNDED,
     Tile,
@@ -35,6 +28,7 @@ from gputree.kernels.cpu.tiles import (
     row_in_tile,
     take_hop,
 )
+from gputree.kernels.cpu.trials import BLOCK_ROWS, GROUP_ROWS, make_tests
 from gputree.kernels.layout import (
     FLOAT32,
     FLOAT64,
@@ -45,7 +39,7 @@ from gputree.kernels.layout import (
     Poll,
     Router,
 )
-from gputree.kernels.struct import Int64s, Struct
+from gputree.kernels.struct import Float64s, Int64s, Struct
 
 _STEPS_PER_DROP = 5  # between droppings of the rows that have arrived
 _PREFETCHED_BYTES = 512  # a longer row is mostly never read
@@ -213,6 +207,17 @@ def route_rows(
 
 
 @inline
+def _add_shares(sums: Float64s, shares: Float64s, width: int) -> None:
+    """LLVM's own vectors for such a loop take longer to set up than to use."""
+    for first in range(0, width - 3, 4):
+        add_floats(sums[first:], shares[first:], 4)
+    if width & 2:
+        add_floats(sums[width & -4 :], shares[width & -4 :], 2)
+    if width & 1:
+        sums[width - 1] += shares[width - 1]
+
+
+@inline
 def add_ballots(
     ballots: Ballots, poll: Poll, leaves: Any, start: int, tree: int, first: int
 ) -> None:
@@ -223,10 +228,9 @@ def add_ballots(
     if width == 1 and not is_filtered:
         for i in range(len(leaves)):
             sums[i * row_stride] += amounts[leaves[i]]
-    elif width == 2 and not is_filtered:
+    elif width == row_stride == 2 and not is_filtered:
         for i in range(len(leaves)):
-            sums[i * row_stride] += amounts[2 * leaves[i]]
-            sums[i * row_stride + stride] += amounts[2 * leaves[i] + 1]
+            add_floats(sums[2 * i :], amounts[2 * leaves[i] :], 2)
     else:
         for i in range(len(leaves)):
             own, leaf = sums[i * row_stride :], start + leaves[i]
@@ -235,8 +239,7 @@ def add_ballots(
                     continue
                 poll.n_voters[first + i] += 1
             if width:
-                for j in range(width):
-                    own[j * stride] += amounts[leaves[i] * width + j]
+                _add_shares(own, amounts[leaves[i] * width :], width)
             elif len(ballots.starts):
                 for j in range(ballots.starts[leaf], ballots.starts[leaf + 1]):
                     own[ballots.places[j] * stride] += amounts[j]
@@ -265,19 +268,20 @@ def poll_trees(
     for chunk in range(start, stop, journey.n_together):
         end = min(chunk + journey.n_together, stop)
         skipped = _bring_rows(journey, block, chunk, end)
-        make_tests(router, journey, sweep, chunk - skipped, end - skipped)
+        make_tests(router, journey, sweep.bench, chunk - skipped, end - skipped)
         for tree in range(len(router.roots)):
-            for first in range(chunk, end, BLOCK_ROWS):
-                count, depth = min(BLOCK_ROWS, end - first), 0
-                if len(tops.picks):
-                    found = sweep_tree(sweep, tree, (first - chunk) // BLOCK_ROWS)
+            for group in range(chunk, end, GROUP_ROWS):
+                found, depth = sweep.found[0 : end - group], TOP_DEPTH if len(tops.picks) else 0
+                if depth:
+                    sweep_tree(sweep, tree, (group - chunk) // GROUP_ROWS, len(found))
                     if is_whole(router, tree):
                         leaf = (router.roots[tree] + tree) >> 1
-                        add_ballots(ballots, poll, found[0:count], leaf, tree, first)
+                        add_ballots(ballots, poll, found, leaf, tree, group)
                         continue
-                    exits, depth = tops.exits[tops.starts[tree] :], TOP_DEPTH
-                    for i in range(count):
-                        block.places[i] = exits[found[i]]
-                _find_leaves(router, journey, block, tree, first - skipped, count, depth)
-                _add_found(ballots, poll, block, tree, first, count)
+                for first in range(group, min(group + GROUP_ROWS, end), BLOCK_ROWS):
+                    count = min(BLOCK_ROWS, end - first)
+                    for i in range(count if depth else 0):
+                        block.places[i] = tops.exits[tops.starts[tree] + found[first - group + i]]
+                    _find_leaves(router, journey, block, tree, first - skipped, count, depth)
+                    _add_found(ballots, poll, block, tree, first, count)
         clear_rows(block.stored, chunk, end)

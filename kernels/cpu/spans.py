@@ -118,6 +118,12 @@ def item_pointer(
     return builder.gep(builder.bitcast(builder.extract_value(span, 0), stored), [index], True)
 
 
+def vector_at(context: Any, builder: Any, kind: SpanType, span: Any, start: int, count: int) -> Any:
+    """Emit the address of `span[start : start + count]`, as a vector."""
+    pointer = item_pointer(context, builder, kind, span, WORD(start), count)
+    return builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, count).as_pointer())
+
+
 @type_callable(operator.getitem)
 def _type_getitem(_: Any) -> Any:
     def typer(span: Any, index: Any) -> Any:

@@ -15,7 +15,7 @@ from gputree.kernels.cpu.columns import read_run
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.lanes import LANES, load, store
 from gputree.kernels.cpu.machine import address, peek
-from gputree.kernels.cpu.sweep import level_place
+from gputree.kernels.cpu.trials import level_place
 from gputree.kernels.layout import Journey, Router, record
 from gputree.kernels.struct import Float64s, Int32s, Int64s, Struct
 

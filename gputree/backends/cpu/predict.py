@@ -19,6 +19,7 @@ from gputree.kernels.layout import Answers, Bags, Ballots, Forks, Journey, Poll,
 
 _MOST_FORKED_ROWS = 1 << 15
 _LEAST_SWEPT_ROWS = 32
+_PLANNING_ROUTES = 1 << 17  # of a row through a tree: sweeping so many saves the time of a plan
 
 
 def route(
@@ -41,8 +42,9 @@ def poll(
 ) -> Poll:
     """Each row's sums over the trees, from `start`."""
     found = new_poll(bags, start, features)
-    with threads_for(router, features, _plan_for(router, features), n_jobs) as threads:
-        add_ballots(router, ballots, found, features, threads)
+    plan = plan_sweeps(router) if features.n_rows >= _LEAST_SWEPT_ROWS else None
+    with threads_for(router, features, plan, n_jobs) as threads:
+        _poll_rows(router, ballots, found, features, plan, threads)
     return found
 
 
@@ -88,8 +90,20 @@ def _share_rows(kernel: Callable[..., None], features: Features, n_jobs: int | N
 def add_ballots(
     router: Router, ballots: Ballots, poll: Poll, features: Features, threads: Threads
 ) -> None:
-    """Add to the poll's sums."""
-    plan = _plan_for(router, features)
+    """Add to the poll's sums, by a router that will not be used again."""
+    is_repaid = features.n_rows * len(router.roots) >= _PLANNING_ROUTES
+    plan = plan_sweeps(router) if is_repaid else None
+    _poll_rows(router, ballots, poll, features, plan, threads)
+
+
+def _poll_rows(
+    router: Router,
+    ballots: Ballots,
+    poll: Poll,
+    features: Features,
+    plan: Plan | None,
+    threads: Threads,
+) -> None:
     is_single = all(np.can_cast(values.dtype, np.float32) for values in features.matrices)
 
     def poll_span(journey: Journey, *arguments: Any) -> None:
@@ -97,7 +111,3 @@ def add_ballots(
         poll_trees(router, ballots, poll, sweep, journey, *arguments)
 
     send_rows(poll_span, router, features, plan, threads)
-
-
-def _plan_for(router: Router, features: Features) -> Plan | None:
-    return plan_sweeps(router) if features.n_rows >= _LEAST_SWEPT_ROWS else None

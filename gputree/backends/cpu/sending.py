@@ -15,14 +15,15 @@ from gputree.data.features import Features
 from gputree.data.sparse_rows import SparseRows
 from gputree.kernels.cpu.predict import Block
 from gputree.kernels.cpu.stored import StoredRows
-from gputree.kernels.cpu.sweep import BLOCK_ROWS, TOP_DEPTH
+from gputree.kernels.cpu.sweep import TOP_DEPTH
 from gputree.kernels.cpu.tiles import RUN_ROWS, Tiling
+from gputree.kernels.cpu.trials import BLOCK_ROWS, GROUP_ROWS
 from gputree.kernels.layout import Journey, Router
 from gputree.kernels.struct import address_of
 
 _MOST_STEPS_PER_TASK = 1 << 27  # short enough for Ctrl-C
 _LONG_ROW_BYTES = 512
-_MOST_TEST_WORDS = 1 << 16  # that a thread holds
+_MOST_GROUP_TESTS = 1 << 15  # whose results a thread holds, unless one group has more
 _CACHED_COPY_BYTES, _MOST_COPY_BYTES = 1 << 19, 1 << 25  # of a thread's rows
 _CACHED_STEPS = 1 << 20  # a larger model comes from memory, which takes more rows to repay
 # Columns that can be copied in the time that a tile saves on one step: through a plain matrix,
@@ -39,7 +40,7 @@ def _new_block(tiling: Tiling, n_together: int, stored: StoredRows = _NOT_STORED
 
 def _count_steps(router: Router, plan: Plan | None) -> int:
     """About how many a row takes, beyond what is swept."""
-    if plan and plan.n_grouped == 1:
+    if plan and plan.is_whole:
         return 0
     n_trees = len(router.roots)
     usual = (len(router.steps) // n_trees).bit_length() + 2
@@ -130,15 +131,20 @@ def _count_together(
     router: Router, n_rows: int, plan: Plan | None, row_bytes: int, copied_bytes: int
 ) -> int:
     """Enough rows to repay fetching a tree, unless they would take more of the cache than all."""
-    if plan and plan.n_grouped == 1:
-        return BLOCK_ROWS
     n_trees = len(router.roots)
     count = RUN_ROWS if n_trees == 1 else 1024 + len(router.steps) // n_trees
+    count = GROUP_ROWS if plan and plan.is_whole else count
     count = min(count, n_rows + BLOCK_ROWS - 1)
     if copied_bytes:
         room = _CACHED_COPY_BYTES * (8 if len(router.steps) > _CACHED_STEPS else 1)
         count = min(count, room // copied_bytes + BLOCK_ROWS)
-    elif row_bytes > _LONG_ROW_BYTES and count * row_bytes > router.steps.nbytes:
+    elif (
+        _count_steps(router, plan)
+        and row_bytes > _LONG_ROW_BYTES
+        and count * row_bytes > router.steps.nbytes
+    ):
         return 2 * BLOCK_ROWS
-    most = _MOST_TEST_WORDS // len(plan.tests.bounds) + 1 if plan else count
-    return min(count // BLOCK_ROWS, most) * BLOCK_ROWS
+    if plan and count > GROUP_ROWS:
+        most = _MOST_GROUP_TESTS // len(plan.tests.bounds) + 1
+        return min(count // GROUP_ROWS, most) * GROUP_ROWS
+    return count // BLOCK_ROWS * BLOCK_ROWS

@@ -8,24 +8,15 @@ import numpy as np
 from gputree.backends.cpu.memory import aligned_words
 from gputree.backends.cpu.tiles import tested_columns
 from gputree.kernels.cpu.lanes import LANES
-from gputree.kernels.cpu.sweep import (
-    BLOCK_ROWS,
-    MOST_EXITS,
-    PICK,
-    TOP_DEPTH,
-    Sweep,
-    Tops,
-    Trials,
-    lay_picks,
-)
+from gputree.kernels.cpu.sweep import MOST_EXITS, PICK, TOP_DEPTH, Sweep, Tops, lay_picks
+from gputree.kernels.cpu.trials import GROUP_ROWS, MOST_PLAIN_TESTS, Bench, Trials
 from gputree.kernels.layout import Router
 from gputree.model.lists import starts_of
 
 _MOST_LEAVES = 8192  # in larger trees the top is cheap beside the cache misses below it
-_SPLITS_PER_COLUMN = 4  # a sweep copies each column that is tested, which takes so many to repay
+_COLUMNS_PER_STEP = 3  # a sweep copies each tested column: so many, in the time of one step
 _MOST_LEVELS = 1 << 16
-_LEVELS_PER_TREE = 1000  # going through more in its lists takes longer than stepping the rows
-_EXIT_BLOCKS = np.arange(MOST_EXITS).astype(np.uint8).repeat(BLOCK_ROWS)
+_LEVELS_PER_TREE = 4000  # going through more in its lists takes longer than stepping the rows
 
 
 class Plan(NamedTuple):
@@ -33,22 +24,24 @@ class Plan(NamedTuple):
 
     tops: Tops
     tests: Trials
-    n_grouped: int  # 1 if all the trees are swept whole
+    is_whole: bool  # every tree is swept to its leaves
     n_levels: int  # one more than any category that is listed
 
     def new_sweep(self, n_rows: int, is_single: bool) -> Sweep:
         """A thread's room for so many rows."""
-        found = aligned_words(2 * MOST_EXITS * BLOCK_ROWS // 8).view(np.uint8)
-        found[: len(_EXIT_BLOCKS)] = _EXIT_BLOCKS
-        values = aligned_words(2 * BLOCK_ROWS).view(np.float64)
-        values[:] = 0
-        singles = values[BLOCK_ROWS:].view(np.float32)[: BLOCK_ROWS * is_single]
-        passes = aligned_words((n_rows // BLOCK_ROWS + self.n_grouped - 1) * len(self.tests.bounds))
-        doubles = values[:BLOCK_ROWS]
-        level_rows = np.zeros(self.n_levels + 1, np.int64)
-        return Sweep(
-            self.tops, self.tests, doubles, singles, level_rows, passes, self.n_grouped, found
+        words = aligned_words(2 * GROUP_ROWS)
+        words.fill(0)
+        doubles, halves = words[:GROUP_ROWS].view(np.float64), words[GROUP_ROWS:].view(np.int32)
+        bench = Bench(
+            self.tests,
+            doubles,
+            singles=halves[: GROUP_ROWS * is_single].view(np.float32),
+            stretches=halves[GROUP_ROWS:],
+            level_rows=np.zeros((self.n_levels + 1) * LANES, np.int64),
+            passes=aligned_words(-(-n_rows // GROUP_ROWS) * LANES * len(self.tests.bounds)),
         )
+        reached, digits = aligned_words(2 * MOST_EXITS * LANES), aligned_words(8 * LANES)
+        return Sweep(self.tops, bench, reached, digits, np.empty(GROUP_ROWS, np.uint8))
 
 
 NO_SWEEP = Sweep.blank()
@@ -65,17 +58,17 @@ def plan_sweeps(router: Router) -> Plan | None:
     """None if stepping all the way is quicker."""
     if router not in _PLANS:
         n_leaves = (np.diff(router.roots, append=len(router.steps)) + 1) // 2
-        starts = starts_of(np.where(n_leaves > MOST_EXITS, 1 << TOP_DEPTH, n_leaves))
-        is_repaid = starts[-1] - len(n_leaves) >= _SPLITS_PER_COLUMN * max(
-            sum(map(len, tested_columns(router))), 1
-        )
+        is_whole = n_leaves <= MOST_EXITS
+        starts = starts_of(np.where(is_whole, n_leaves, 1 << TOP_DEPTH))
+        n_spared = np.where(is_whole, router.depths, TOP_DEPTH).sum()
+        is_repaid = 0 < sum(map(len, tested_columns(router))) <= _COLUMNS_PER_STEP * n_spared
         is_repaid &= n_leaves.mean() <= _MOST_LEAVES
-        is_possible = _lists_codes(router)
-        _PLANS[router] = _plan(router, starts) if is_repaid and is_possible else None
+        is_wanted = is_repaid and _lists_codes(router)
+        _PLANS[router] = _plan(router, starts, bool(is_whole.all())) if is_wanted else None
     return _PLANS[router]
 
 
-def _plan(router: Router, starts: Any) -> Plan | None:
+def _plan(router: Router, starts: Any, is_whole: bool) -> Plan | None:
     picks, counts = np.zeros(starts[-1], PICK), np.empty(len(router.roots), np.int32)
     picks["test"] = -1
     tops = Tops(starts, counts, picks, np.empty(len(picks), np.int32))
@@ -85,17 +78,27 @@ def _plan(router: Router, starts: Any) -> Plan | None:
     n_listed = np.diff(router.level_starts)[bounds[steps["sign"] == 0].astype(np.intp)].sum()
     if n_listed > _LEVELS_PER_TREE * len(counts):
         return None
+    tests, numbers = _distinct_tests(steps, bounds)
+    picks["test"][used] = numbers * LANES
+    n_levels = int(router.levels.max(initial=-1)) + 1
+    return Plan(tops, tests, is_whole, n_levels)
+
+
+def _distinct_tests(steps: Any, bounds: Any) -> tuple[Trials, Any]:
+    """Those of some steps, and each step's number among them."""
     order = np.lexsort((bounds, steps["sign"], steps["column"]))
     steps, bounds = steps[order], bounds[order]
     is_first = np.append(True, (np.diff(steps["column"]) != 0) | (np.diff(steps["sign"]) != 0))
-    is_new = is_first | np.append(True, bounds[1:] != bounds[:-1])
-    numbers, n_grouped = np.cumsum(is_new) - 1, 1 if 2 * len(picks) > len(router.steps) else LANES
-    picks["test"][used[order]] = numbers * n_grouped
-    tests = Trials(
-        starts=np.append(numbers[is_first], numbers[-1] + 1),
-        columns=steps["column"][is_first],
-        signs=steps["sign"][is_first],
-        bounds=bounds[is_new],
-        single_bounds=steps["bound"][is_new],
-    )
-    return Plan(tops, tests, n_grouped, int(router.levels.max(initial=-1)) + 1)
+    ranks = np.cumsum(is_first | np.append(True, bounds[1:] != bounds[:-1])) - 1
+    runs, firsts, signs = np.cumsum(is_first) - 1, ranks[is_first], steps["sign"][is_first]
+    counts = np.diff(firsts, append=ranks[-1] + 1)
+    n_stretches = np.where((counts > MOST_PLAIN_TESTS) & (signs != 0), LANES, 1)
+    lengths = -(-counts // n_stretches)
+    starts = starts_of(lengths * n_stretches)
+    stretches, within = np.divmod(ranks - firsts[runs], lengths[runs])
+    places = starts[runs] + within * n_stretches[runs] + stretches
+    doubles, singles = np.full(starts[-1], np.nan), np.full(starts[-1], np.nan, np.float32)
+    doubles[places], singles[places] = bounds, steps["bound"]
+    numbers = np.empty_like(places)
+    numbers[order] = places
+    return Trials(starts, steps["column"][is_first], signs, doubles, singles), numbers
