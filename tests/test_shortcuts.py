@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import gputree
+from gputree.backends.cpu import sparse as listing
 from gputree.backends.cpu import stand
 from tests.support import assert_same_bits, assert_same_trees, messy_table
 
@@ -112,3 +113,37 @@ def test_summing_only_stored_values_gives_the_dense_trees(
     fits = [gputree.fit(given, y, **options) for given in (X, sparse.csc_array(X))]
 
     (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
+
+
+@pytest.mark.parametrize("max_bins", [16, 1000])
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("boosting", 2, {}),
+        ("boosting", 3, {"min_samples_leaf": 1, "subsample": 0.7}),
+        ("boosting", 0, {"min_samples_leaf": 7, "sample_weight": np.arange(4000) % 3}),
+        ("boosting", 0, {"min_samples_leaf": 7}),
+        ("forest", 3, {"max_features": None, "min_weight_fraction_leaf": 0.002}),
+    ],
+)
+def test_passing_over_each_columns_usual_value_changes_nothing(
+    low_tiers, monkeypatch, max_bins, model, n_classes, options
+):
+    rng = np.random.default_rng(0)
+    values, is_unusual = rng.normal(size=(4000, 130)), rng.random((4000, 130)) < 0.004
+    is_unusual[:, [9, 70]], is_unusual[:7, 3], is_unusual[7:, 3] = True, True, False
+    values[:, 3] = 40  # in just enough rows for a leaf
+    X = np.where(is_unusual, values, rng.choice([0, np.nan, -9], 130))
+    score = (values * is_unusual) @ rng.normal(size=130)
+    y = np.digitize(score, [0, 1][: n_classes - 1]) if n_classes else score
+    options = options | {"model": model, "n_estimators": 4, "max_bins": max_bins}
+    options |= {"backend": "cpu", "random_state": 0}
+    monkeypatch.setattr("gputree.backends.cpu.bundles._MOST_KEPT", 0)  # bundles might do instead
+    listed, list_cells = [], listing.list_cells
+    monkeypatch.setattr(listing, "list_cells", lambda *given: listed.append(list_cells(*given)))
+
+    found = gputree.fit(X, y, **options)
+
+    monkeypatch.setattr(listing, "_LEAST_VALUES", X.size + 1)
+    assert_same_trees(found, gputree.fit(X, y, **options))
+    assert len(listed) == 3  # blocks, in the first fit alone

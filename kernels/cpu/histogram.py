@@ -156,7 +156,7 @@ def add_entries(
     if n_paired:
         _unpair(paired, sign, cells, stride)
     for word in range(n_words if block != NOT_LISTED else 0):
-        make_up_block(bins, columns[0], columns[0] + n_columns, cells[word * stride :])
+        make_up_block(bins, lists, columns[0], columns[0] + n_columns, cells[word * stride :])
 
 
 @inline

@@ -1,12 +1,13 @@
 """Visit only the values that a sparse matrix stores. What is left over belongs to zero's bin.
 
 Where all columns are summed, each row lists its cells. Where a node draws few, each column's stored
-rows are looked up among the node's entries.
+rows are looked up among the node's entries. A dense table's rows are listed too, if most of each
+column lies in one bin: that bin then stands for zero's.
 """
 
 from typing import Any
 
-from gputree.kernels.cpu.binning import AHEAD, code_address, read_code, zero_code
+from gputree.kernels.cpu.binning import AHEAD, code_address, read_code
 from gputree.kernels.cpu.columns import stored_row
 from gputree.kernels.cpu.jit import helper, inline, kernel
 from gputree.kernels.cpu.machine import prefetch
@@ -58,18 +59,18 @@ def _total(cells: Int64s, binning: Any) -> int:
 
 
 @helper
-def make_up_total(bins: Bins, column: int, total: int, cells: Int64s) -> None:
-    """Add to zero's bin what a column's cells lack of a total."""
-    binning = bins.binnings[column]
-    cells[zero_code(bins, binning)] += total - _total(cells, binning)
+def make_up_total(binning: Any, usual_code: int, total: int, cells: Int64s) -> None:
+    """Add to one bin what a column's cells lack of a total."""
+    cells[usual_code] += total - _total(cells, binning)
 
 
 @helper
-def make_up_block(bins: Bins, first: int, last: int, cells: Int64s) -> None:
+def make_up_block(bins: Bins, lists: CellLists, first: int, last: int, cells: Int64s) -> None:
     """In one plane of a block, whose first column is complete."""
     base, total = bins.binnings[first].offset, _total(cells, bins.binnings[first])
     for column in range(first + 1, last):
-        make_up_total(bins, column, total, cells[bins.binnings[column].offset - base :])
+        binning = bins.binnings[column]
+        make_up_total(binning, lists.usual_codes[column], total, cells[binning.offset - base :])
 
 
 @inline

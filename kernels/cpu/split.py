@@ -5,6 +5,7 @@ from typing import Any
 
 from numba import int64
 
+from gputree.kernels.cpu.binning import is_range, zero_code
 from gputree.kernels.cpu.categories import is_better, search_categories
 from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.draws import draw_column
@@ -16,6 +17,7 @@ from gputree.kernels.cpu.groups import (
     codes_around,
     fill_all_words,
     occupied_bits,
+    plane_sums,
     rank_entries,
     scan_in_order,
     take_found,
@@ -137,14 +139,14 @@ def _add_stored(
         fill_all_words(fit, visit, scratch)
         note_entries(scratch, rows)
         scratch.has_words[0] = 2
-    count = look_up(fit.bins, scratch, column, rows)
+    count, binning = look_up(fit.bins, scratch, column, rows), fit.bins.binnings[column]
     for p in range(visit.totals[0].n_planes):
         plane, own = visit.planes[p], cells[p * stride :]
         words = scratch.words[plane.word * len(scratch.keys) :]
         for i in range(count):
             place = scratch.ranks[i]
             own[scratch.codes[i]] += words[place] * ((plane.start <= place) & (place < plane.stop))
-        make_up_total(fit.bins, column, plane.total, own)
+        make_up_total(binning, zero_code(fit.bins, binning), plane.total, own)
 
 
 @inline
@@ -197,6 +199,25 @@ def bin_groups(
 
 
 @inline
+def _is_nearly_constant(
+    fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, column: int
+) -> bool:
+    """Whether so much of the node has the column's usual value that the rest is no leaf's worth."""
+    if len(scratch.lists.usual_codes) == 0 or groups.stride == 0:
+        return False
+    code, binning = scratch.lists.usual_codes[column], fit.bins.binnings[column]
+    totals, weight = visit.totals[0], 0
+    if is_range(fit.bins, binning, code):
+        return False
+    if fit.rule.counts_rows:
+        n_usual = plane_sums(groups, totals.n_planes - 1, scratch)[code]
+        return totals.n_rows - n_usual < fit.rule.min_samples_leaf
+    for p in range(totals.n_weight_planes):
+        weight += plane_sums(groups, p, scratch)[code]
+    return totals.weight - weight < totals.min_weight
+
+
+@inline
 def _unbeatable_merit(fit: Fit, visit: Visit) -> float:
     """A merit that no later column can displace."""
     if fit.rule.ties_by_turn or fit.rule.max_features == len(fit.bins.binnings):
@@ -220,6 +241,8 @@ def _search_block(
         if not columns[0] <= column < columns[1]:
             continue
         groups = bin_groups(fit, visit, scratch, histogram, column, place, stride)
+        if _is_nearly_constant(fit, visit, scratch, groups, column):
+            continue
         groups, is_raw = arrange_groups(fit, visit, scratch, groups, column)
         if groups.size:
             precedence = first + turn if fit.rule.ties_by_turn else column

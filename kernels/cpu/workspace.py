@@ -56,11 +56,12 @@ class Sieve(Struct):
 
 
 class CellLists(Struct):
-    """In each block of a sparse matrix's columns, the cells of each row: see `sparse.py`."""
+    """In each block of columns, each row's cells but for the usual ones: see `sparse.py`."""
 
     block_starts: Int64s  # in `cells`
     starts: Int32s  # (blocks, rows + 1)
     cells: Shorts  # counted from the block's first. Its first column is listed in full
+    usual_codes: Int32s  # by column
 
 
 NO_SIEVE, NO_LISTS = Sieve.blank(), CellLists.blank()

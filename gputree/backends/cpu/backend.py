@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_sorted_on_host
-from gputree.backends.cpu.bundles import bundle_columns
+from gputree.backends.cpu.bundles import NO_BUNDLES, bundle_columns
 from gputree.backends.cpu.memory import subtracts
 from gputree.backends.cpu.scoring import CpuScorer
 from gputree.backends.cpu.sieve import make_sieve
-from gputree.backends.cpu.sparse import list_rows
+from gputree.backends.cpu.sparse import list_stored, list_unusual
 from gputree.backends.cpu.stand import PIECE_VALUES, CpuStand
 from gputree.backends.entries import double_entries
 from gputree.backends.protocol import Allocate, Edges, Findings, Grow, Marking, Planting, Scorer
@@ -136,8 +136,12 @@ class CpuBackend:
     def _make_aids(self, rule: Rule, n_trees: int) -> None:
         bins, n_rows, threads = self._bins, self._problem.features.n_rows, self._threads
         is_sparse, sums_all = self._blocks[0].is_sparse, subtracts(rule, bins)
-        lists = list_rows(bins, n_rows, threads) if is_sparse and sums_all else NO_LISTS
+        lists = list_stored(bins, n_rows, threads) if is_sparse and sums_all else NO_LISTS
         self._bundles = bundle_columns(bins, sums_all and lists is NO_LISTS)
+        if sums_all and lists is NO_LISTS:
+            n_summed = len(self._bundles.bins.binnings) or len(bins.binnings)
+            lists = list_unusual(bins, n_rows, n_summed, threads)
+            self._bundles = self._bundles if lists is NO_LISTS else NO_BUNDLES
         sieve = make_sieve(bins, rule, n_rows, n_trees, threads)
         self._aids = Aids(sieve, lists, n_rows * is_sparse)
 

@@ -16,7 +16,7 @@ _MOST_KEPT = 0.75  # of the columns: with more bundles than that, a third copy o
 
 type Codes = NDArray[np.uint8]
 
-_NO_BUNDLES = Bundles.blank()
+NO_BUNDLES = Bundles.blank()
 
 
 class _Bundle(NamedTuple):
@@ -39,7 +39,7 @@ def bundle_columns(bins: Bins, is_wanted: bool) -> Bundles:
                 found[-1] = joined
             else:
                 found.append(_Bundle([column], codes, np.arange(width).astype(np.uint8)[None]))
-    return _lay_out(bins, found) if 0 < len(found) <= most else _NO_BUNDLES
+    return _lay_out(bins, found) if 0 < len(found) <= most else NO_BUNDLES
 
 
 def _joined(bundle: _Bundle, column: int, codes: Codes) -> _Bundle | None:
