@@ -23,6 +23,8 @@ from gputree.kernels.struct import Float64s, Int32s, Struct
 TILE_ROWS = 256
 ROOMY_CELLS = 2  # for each bin. A look-up table with fewer is crowded
 _CACHED_BYTES = 1 << 21  # so short a column of codes gains nothing from prefetching
+# So few rows of a larger table are read by row: one cache line then serves many columns.
+_FEW_ROWS, _CACHED_TABLE_BYTES = 256, 1 << 19
 AHEAD = 32  # entries that are prefetched; `Entries.rows` has this many to spare
 
 
@@ -59,7 +61,8 @@ def _gather(first: int, step: int, rows: Int32s, size: int, codes: Int32s, is_ca
 def gather_codes(bins: Bins, column: int, rows: Int32s, codes: Int32s) -> None:
     """A column's codes for the first rows listed. `AHEAD` more must follow them."""
     first, step = code_address(bins, 0, column), len(bins.binnings) * bins.code_size
-    if len(bins.codes_by_column):
+    is_scattered = len(codes) < _FEW_ROWS and len(bins.codes) > _CACHED_TABLE_BYTES
+    if len(bins.codes_by_column) and not is_scattered:
         first, step = address(bins.codes_by_column, column * bins.column_size), bins.code_size
     is_cached = step == bins.code_size and bins.column_size <= _CACHED_BYTES
     # Constants, so that each copy is compiled for its size.

@@ -17,6 +17,7 @@ class Bundles(Struct):
     """`bins` has a column for each bundle, or none. Columns are listed bundle by bundle."""
 
     bins: Bins
+    least_rows: int  # a smaller node does not repay spreading the sums
     column_starts: Int64s  # by bundle
     offsets: Int64s  # by column: of its first cell in a plane
     widths: Int64s  # by column: its cells

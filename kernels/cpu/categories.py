@@ -132,10 +132,11 @@ def _list_gray_steps(scratch: Scratch, sums: Int64s, n_levels: int) -> None:
             again[count >> 1] = -steps[count >> 1]
 
 
-@inline
-def _scan_levels(
+@helper
+def scan_levels(
     fit: Fit, visit: Visit, scratch: Scratch, groups: Groups, n_levels: int, every_subset: bool
 ) -> tuple[float, int]:
+    """The gain and place of the best subset, or else of the best prefix of `level_order`."""
     n_cuts = (1 << (n_levels - 1)) - 1 if every_subset else n_levels - 1
     for p in range(visit.totals[0].n_planes):
         sums = plane_sums(groups, p, scratch)
@@ -219,7 +220,7 @@ def search_categories(
             # Plane 1 is the second of two classes, or the weighted targets.
             p = next_heaviest(visit, p) if n_classes > 2 else 1
             _order_levels(scratch, groups, n_levels, p)
-        gain, place = _scan_levels(fit, visit, scratch, groups, n_levels, every_subset)
+        gain, place = scan_levels(fit, visit, scratch, groups, n_levels, every_subset)
         merit = gain
         if is_charged and is_better(gain, precedence, visit):  # the impurity may take a pass
             merit = _merit_of(fit, visit, scratch, gain, n_levels)

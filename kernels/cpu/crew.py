@@ -71,14 +71,20 @@ def _add_block(bins: Bins, block: tuple[int, int], cells: Int64s, sign: int, sum
 
 
 @inline
-def _summed_bins(fit: Fit, store: Store) -> Bins:
-    return store.bundles.bins if len(store.bundles.offsets) else fit.bins
+def _is_bundled(crew: Crew) -> bool:
+    bundles = crew.store.bundles
+    return len(bundles.offsets) > 0 and crew.visit.node[0].n_rows >= bundles.least_rows
+
+
+@inline
+def _summed_bins(fit: Fit, crew: Crew) -> Bins:
+    return crew.store.bundles.bins if _is_bundled(crew) else fit.bins
 
 
 @inline
 def _sum_piece(fit: Fit, crew: Crew, scratch: Scratch, piece: int) -> None:
     """One share of the entries, in one block of columns or bundles."""
-    board, visit, store, bins = crew.board, crew.visit, crew.store, _summed_bins(fit, crew.store)
+    board, visit, store, bins = crew.board, crew.visit, crew.store, _summed_bins(fit, crew)
     n_shares, is_merged, is_own = board[_N_SHARES], board[_IS_MERGED], board[_OWN] != NO_SLOT
     start, stop = _cut(visit.node[0].n_rows, piece % n_shares, n_shares)
     block = _cut(len(bins.binnings), piece // n_shares, board[_N_PIECES] // n_shares)
@@ -97,10 +103,10 @@ def _sum_piece(fit: Fit, crew: Crew, scratch: Scratch, piece: int) -> None:
         add_to_block(fit, bins, visit.node[0], plane, sign, scratch, first, last, cells)
         if is_merged:
             lock(board, _LOCK)
-            for word in range(plane.n_built if len(store.bundles.offsets) else 0):
+            for word in range(plane.n_built if _is_bundled(crew) else 0):
                 sums = whole[word * len(fit.bins.edges) :]
                 spread_bundles(store.bundles, first, last, cells[word * size :], sums)
-            if len(store.bundles.offsets) == 0:
+            if not _is_bundled(crew):
                 _add_block(bins, block, cells, 1, whole)
             unlock(board, _LOCK)
         elif is_own and board[_PARENT] != NO_SLOT:
@@ -216,19 +222,19 @@ def build_histogram(fit: Fit, crew: Crew, member: Member, own: int, parent: int)
     if crew.store.is_meshed:
         _build_meshes(fit, crew, member, own, parent)
         return
-    visit, n_columns = crew.visit, len(_summed_bins(fit, crew.store).binnings)
+    visit, n_columns = crew.visit, len(_summed_bins(fit, crew).binnings)
     n_rows, n_blocks = visit.node[0].n_rows, -(-n_columns // BLOCK_COLUMNS)
     n_shares = 1 + n_rows * min(n_columns, BLOCK_COLUMNS) // _MOST_PIECE_UPDATES
     # Merging shares of the rows sends every cell between cores. A strip stays in its thread's
     # cache from one node to the next, but each thread then fetches every row.
-    has_fixed_blocks = len(crew.store.bundles.offsets) or len(member.scratch.lists.starts)
+    has_fixed_blocks = _is_bundled(crew) or len(member.scratch.lists.starts) > 0
     n_strips = 1 if has_fixed_blocks else _count_strips(fit, crew)
     if n_strips > 1 and 2 * n_rows < crew.store.size:
         n_blocks = min(-(-n_blocks // n_strips) * n_strips, n_columns)
     elif n_blocks < 2 * crew.size:
         n_shares = max(n_shares, _count_pieces(crew, n_rows * (n_columns + _ROW_COST)))
     crew.board[_N_SHARES] = n_shares
-    is_merged = crew.board[_IS_MERGED] = n_shares > 1 or len(crew.store.bundles.offsets) > 0
+    is_merged = crew.board[_IS_MERGED] = n_shares > 1 or _is_bundled(crew)
     n_merged = visit.totals[0].n_planes if is_merged and own != NO_SLOT else 0
     for p in range(n_merged):
         clear(stored_planes(fit, histogram_at(crew.store, own), visit.planes[p]))

@@ -15,8 +15,8 @@ from gputree.kernels.cpu.lanes import LANES, flag_bits, lane_numbers, load, spre
 from gputree.kernels.cpu.machine import prefetch
 from gputree.kernels.cpu.ranking import rank_codes, rank_keys
 from gputree.kernels.cpu.workspace import Planes, Scratch, Visit
-from gputree.kernels.layout import MISSING_KEY, WEIGHT, Fit
-from gputree.kernels.struct import Int64s
+from gputree.kernels.layout import MISSING_KEY, WEIGHT, Bins, Fit
+from gputree.kernels.struct import Int32s, Int64s
 
 _FEW_PAIRS = 400  # comparing all pairs of so few entries is quicker than a bit for each code
 
@@ -76,6 +76,41 @@ def fill_all_words(fit: Fit, visit: Visit, scratch: Scratch) -> None:
             fill_words(fit, node, word, 0, node.n_rows, scratch.words[word * len(scratch.keys) :])
 
 
+@inline
+def _rank_values(
+    bins: Bins, scratch: Scratch, column: int, rows: Int32s, n: int
+) -> tuple[int, int]:
+    """Given the entries' codes. One entry stands for all those in a bin of one value.
+
+    Returns how many values are distinct, and how many entries were ranked.
+    """
+    binning, source, codes, keys = (
+        bins.binnings[column],
+        bins.columns[column],
+        scratch.codes,
+        scratch.keys,
+    )
+    items, item_by_code, count = scratch.level_order, scratch.left_count, 0  # free between scans
+    for i in range(n):
+        item_by_code[codes[i]] = -1
+    for i in range(n):
+        code = codes[i]
+        if item_by_code[code] >= 0:
+            items[i] = item_by_code[code]
+            continue
+        if is_range(bins, binning, code):
+            prefetch(source.address + rows[i + AHEAD] * source.stride)
+            keys[count] = ordered_key(read_value(source, rows[i]))
+        else:
+            value, item_by_code[code] = bins.edges[binning.offset + code], count
+            keys[count] = MISSING_KEY if code == binning.n_bins else ordered_key(value)
+        items[i], count = count, count + 1
+    n_distinct = rank_keys(scratch, count, scratch.level_ranks)
+    for i in range(n):
+        scratch.ranks[i] = scratch.level_ranks[items[i]]
+    return n_distinct, count
+
+
 @helper
 def rank_entries(
     fit: Fit, visit: Visit, scratch: Scratch, column: int, is_raw: bool
@@ -102,15 +137,8 @@ def rank_entries(
     count = n_occupied if is_dense else n - n_missing
     is_raw = not binning.is_discrete and n_occupied <= fit.rule.raw_bins
     if is_raw and n_occupied < n - n_missing:
-        source = bins.columns[column]
-        for i in range(n):
-            if is_range(bins, binning, codes[i]):
-                prefetch(source.address + rows[i + AHEAD] * source.stride)
-                keys[i] = ordered_key(read_value(source, rows[i]))
-            else:
-                value = bins.edges[binning.offset + codes[i]]
-                keys[i] = MISSING_KEY if codes[i] == missing_code else ordered_key(value)
-        n_distinct, count = rank_keys(scratch, n, scratch.ranks), n - n_missing
+        n_distinct, count = _rank_values(bins, scratch, column, rows, n)
+        count -= n_missing > 0
     return count if n_distinct > 1 else 0, is_raw
 
 

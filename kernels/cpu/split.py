@@ -7,6 +7,7 @@ from numba import int64
 
 from gputree.kernels.cpu.binning import is_range, zero_code
 from gputree.kernels.cpu.categories import is_better, search_categories
+from gputree.kernels.cpu.ceiling import TINY_ROWS, unbeatable_merit
 from gputree.kernels.cpu.criteria import NO_GAIN
 from gputree.kernels.cpu.draws import draw_column
 from gputree.kernels.cpu.entries import rows_of
@@ -39,7 +40,6 @@ from gputree.kernels.cpu.store import Stored
 from gputree.kernels.cpu.window import bins_beside, is_narrow, scan_window
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
 from gputree.kernels.layout import (
-    GINI,
     Fit,
     column_cells,
 )
@@ -47,7 +47,7 @@ from gputree.kernels.struct import Int64s
 
 _BINS_PER_ROW = 3  # with more bins than this for each row, ranking the rows is quicker
 _CACHED_BINS = 2048  # and so it is with more than this, unless rows are several to a bin
-_EXACT_GINI_WEIGHT = 1 << 17  # below it, Gini scores have no rounding before their division
+_TINY_DRAW = 3  # columns at a time, in a node whose search may well end with the first
 
 Span = tuple[int, int]  # a start and a stop
 
@@ -217,24 +217,18 @@ def _is_nearly_constant(
     return totals.weight - weight < totals.min_weight
 
 
-@inline
-def _unbeatable_merit(fit: Fit, visit: Visit) -> float:
-    """A merit that no later column can displace."""
-    if fit.rule.ties_by_turn or fit.rule.max_features == len(fit.bins.binnings):
-        if visit.node[0].n_rows == 2:
-            return 0.0
-        is_exact = visit.totals[0].weight < _EXACT_GINI_WEIGHT
-        if fit.rule.criterion == GINI and is_exact:
-            return visit.totals[0].impurity
-    return math.inf
-
-
 @helper
 def _search_block(
-    fit: Fit, visit: Visit, scratch: Scratch, histogram: Int64s, turns: Span, columns: Span
+    fit: Fit,
+    visit: Visit,
+    scratch: Scratch,
+    histogram: Int64s,
+    turns: Span,
+    columns: Span,
+    enough: float,
 ) -> int:
     """Offer the node the first of some turns, and return how many."""
-    first, enough = turns[0], _unbeatable_merit(fit, visit)
+    first = turns[0]
     count, stride = draw_block(fit, visit, scratch, first, turns[1], len(histogram) > 0)
     for turn in range(count):
         column, place = scratch.drawn[turn], scratch.places[turn]
@@ -295,7 +289,9 @@ def _search_sifted(
         sifted = likeliest if i == 0 else i - (i <= likeliest)
         if not _search_reaching(fit, visit, scratch, sifting, sifted, 0.0 if i else hope):
             own = int64(scratch.sifted_turns[sifted])
-            _search_block(fit, visit, scratch, scratch.block[0:0], (own, own + 1), columns)
+            _search_block(
+                fit, visit, scratch, scratch.block[0:0], (own, own + 1), columns, math.inf
+            )
     return turn - turns[0]
 
 
@@ -307,7 +303,9 @@ def search_turns(
 
     Past `max_features`, it draws only while it has no cut.
     """
-    scratch.has_words[0], (first, last), enough = 0, turns, _unbeatable_merit(fit, visit)
+    scratch.has_words[0], (first, last) = 0, turns
+    enough = unbeatable_merit(fit, visit, scratch)
+    most = _TINY_DRAW if visit.node[0].n_rows <= TINY_ROWS and enough < math.inf else last
     n_drawn, (histogram, meshes) = min(last, fit.rule.max_features), stored
     sifting = begin_sifting(fit, visit, scratch, meshes, 0 if len(histogram) else n_drawn - first)
     while first < last and visit.cut[0].merit < enough and not scratch.cancelled[0]:
@@ -316,6 +314,6 @@ def search_turns(
         if first < n_drawn and sifting.per_gain:
             first += _search_sifted(fit, visit, scratch, sifting, (first, n_drawn), columns)
         else:
-            block = first, max(first + 1, n_drawn)
-            first += _search_block(fit, visit, scratch, histogram, block, columns)
+            block = first, min(max(first + 1, n_drawn), first + most)
+            first += _search_block(fit, visit, scratch, histogram, block, columns, enough)
     end_sifting(scratch, sifting)

@@ -13,6 +13,7 @@ from gputree.model.lists import starts_of
 
 _FEW_BINS = 32  # a column of more is left alone
 _MOST_KEPT = 0.75  # of the columns: with more bundles than that, a third copy of the codes is waste
+_SPREADING_COST = 3  # of a cell or a move, in all its planes, where summing a code costs 1
 
 type Codes = NDArray[np.uint8]
 
@@ -65,6 +66,9 @@ def _lay_out(bins: Bins, found: list[_Bundle]) -> Bundles:
     edges = np.empty(len(own) * BYTE_CELLS)  # whose length is that of a plane
     return Bundles(
         bins=replace(bins, binnings=own, edges=edges, codes=codes, codes_by_column=codes[:0]),
+        least_rows=_SPREADING_COST
+        * (len(edges) + sum(map(len, moves)))
+        // (len(binnings) - len(own)),
         column_starts=starts_of(np.array([len(bundle.columns) for bundle in found], np.int64)),
         offsets=binnings["offset"].copy(),
         widths=binnings["n_bins"].astype(np.int64) + 1,
