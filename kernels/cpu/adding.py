@@ -70,10 +70,13 @@ def _add_code(
 
 @inline
 def _column_at(
-    columns: Int32s, offsets: Int32s, cells: Int64s, c: int, size: int, is_paired: bool
+    columns: Int32s, offsets: Int32s, cells: Int64s, c: int, size: int, spacing: tuple[bool, bool]
 ) -> tuple[int, Int64s]:
-    c = min(c, len(columns) - 1)
-    return columns[c] * size, cells[offsets[c] << int64(is_paired) :]
+    """`spacing` says whether cells are paired, and whether columns lie `BYTE_CELLS` apart."""
+    is_paired, is_even = spacing
+    last = min(c, len(columns) - 1)
+    offset = offsets[0] + c * BYTE_CELLS if is_even else offsets[last]
+    return columns[last] * size, cells[offset << int64(is_paired) :]
 
 
 @inline
@@ -81,7 +84,7 @@ def _add_few(
     bins: Bins,
     rows: Int32s,
     words: tuple[Int64s, Int64s],
-    is_paired: bool,
+    spacing: tuple[bool, bool],
     columns: Int32s,
     offsets: Int32s,
     cells: Int64s,
@@ -90,12 +93,12 @@ def _add_few(
     slopes: int,
 ) -> None:
     """For 2 to `_FEW_COLUMNS`, whose places then stay in registers. LLVM may not unroll a loop."""
-    one = _column_at(columns, offsets, cells, 0, size, is_paired)
-    two = _column_at(columns, offsets, cells, 1, size, is_paired)
-    three = _column_at(columns, offsets, cells, 2, size, is_paired)
-    four = _column_at(columns, offsets, cells, 3, size, is_paired)
-    five = _column_at(columns, offsets, cells, 4, size, is_paired)
-    first, step = code_address(bins, 0, 0), len(bins.binnings) * size
+    one = _column_at(columns, offsets, cells, 0, size, spacing)
+    two = _column_at(columns, offsets, cells, 1, size, spacing)
+    three = _column_at(columns, offsets, cells, 2, size, spacing)
+    four = _column_at(columns, offsets, cells, 3, size, spacing)
+    five = _column_at(columns, offsets, cells, 4, size, spacing)
+    first, step, is_paired = code_address(bins, 0, 0), len(bins.binnings) * size, spacing[0]
     coming, slopes, slope_step = _next_tile(rows, slopes, is_paired)
     for i in range(len(words[0])):
         if size == 2:  # the others serve forests
@@ -124,23 +127,30 @@ def _add_in_passes(
     offsets: Int32s,
     cells: Int64s,
     slopes: int,
+    is_even: bool,
 ) -> int:
     """Add what suits `_add_few`, which is short rows, and return how many columns that is."""
     n, size, done = len(columns), bins.code_size, 0
     if len(bins.binnings) * size > _SHORT_ROW_BYTES:
         return 0
     while size == 2 and done + 2 <= n:
-        _add_few(bins, rows, words, is_paired, columns[done:], offsets[done:], cells, 2, 2, slopes)
+        own, own_offsets = columns[done:], offsets[done:]
+        _add_few(bins, rows, words, (is_paired, False), own, own_offsets, cells, 2, 2, slopes)
         done += 2
     while size == 1 and not is_paired and done + 3 <= n:
         count = (n - done) // -((done - n) // _FEW_COLUMNS)
+        own, own_offsets = columns[done:], offsets[done:]
         # Constants, so that each copy is compiled without a loop over the columns.
-        if count == 3:
-            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 3, 1, 0)
+        if count == 5 and is_even:
+            _add_few(bins, rows, words, (False, True), own, own_offsets, cells, 5, 1, 0)
+        elif count == 4 and is_even:
+            _add_few(bins, rows, words, (False, True), own, own_offsets, cells, 4, 1, 0)
+        elif count == 3:
+            _add_few(bins, rows, words, (False, False), own, own_offsets, cells, 3, 1, 0)
         elif count == 4:
-            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 4, 1, 0)
+            _add_few(bins, rows, words, (False, False), own, own_offsets, cells, 4, 1, 0)
         else:
-            _add_few(bins, rows, words, False, columns[done:], offsets[done:], cells, 5, 1, 0)
+            _add_few(bins, rows, words, (False, False), own, own_offsets, cells, 5, 1, 0)
         done += count
     return done
 
@@ -223,7 +233,7 @@ def add_words(
     done = 0
     if not is_run:
         done = _add_in_passes(
-            bins, rows, (words, others), is_paired, columns, offsets, cells, slopes
+            bins, rows, (words, others), is_paired, columns, offsets, cells, slopes, is_even
         )
     rest, own_offsets = columns[done:], offsets[done:]
     if is_run:

@@ -291,5 +291,10 @@ def moments(fit: Fit, start: int, stop: int, unit_exponent: int) -> tuple[float,
     """`moments_from` some entries, at a scale of their own."""
     if len(fit.entries.targets) == 0 and len(fit.entries.weights) == 0:
         return float(stop - start), 0.0, 0.0
+    if len(fit.entries.targets) == 0 and not fit.rule.has_fractions:
+        total = 0
+        for i in range(start, stop):
+            total += nearest_short(fit.entries.weights[i])
+        return float(total), 0.0, 0.0
     bounds = bounds_of(fit, start, stop)
     return moments_from(moment_limbs(fit, start, stop, bounds), bounds, unit_exponent)
