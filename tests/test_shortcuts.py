@@ -9,7 +9,7 @@ from scipy import sparse
 import gputree
 from gputree.backends.cpu import sparse as listing
 from gputree.backends.cpu import stand
-from tests.support import assert_same_bits, assert_same_trees, messy_table
+from tests.support import assert_same_bits, assert_same_trees, fit_tree, messy_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:y holds 3 whole numbers")
 
@@ -147,3 +147,40 @@ def test_passing_over_each_columns_usual_value_changes_nothing(
     monkeypatch.setattr(listing, "_LEAST_VALUES", X.size + 1)
     assert_same_trees(found, gputree.fit(X, y, **options))
     assert len(listed) == 3  # blocks, in the first fit alone
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("cart", 0, {}),
+        ("cart", 6, {"criterion": "entropy"}),
+        ("cart", 0, {"monotonic_cst": [1, -1] + [0] * 32, "min_samples_leaf": 2}),
+        ("forest", 6, {"n_estimators": 2, "max_features": 20}),
+        ("boosting", 2, {"n_estimators": 2, "min_samples_leaf": 1, "max_leaf_nodes": None}),
+    ],
+)
+def test_ending_a_tiny_nodes_search_early_finds_what_trying_every_column_does(
+    cupy, seed, model, n_classes, options
+):
+    """CUDA tries them all. Targets tie, or differ in their last bits."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(120, 34)).round(seed), rng.integers(0, n_classes or 4, 120)
+    X[rng.random(X.shape) < 0.1 * seed] = np.nan
+    y = y if n_classes else y / 3 + rng.integers(0, 3, 120) * 1e-12
+    options = options | {"model": model, "task": "classification" if n_classes else "regression"}
+    options |= {"sample_weight": rng.random(120) if seed == 1 else None, "random_state": 0}
+
+    fits = [gputree.fit(X, y, backend=side, **options) for side in ("cpu", "cuda")]
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_ranking_repeated_values_once_finds_what_sorting_them_all_does(low_tiers, criterion):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 5))[rng.integers(0, 150, 2000)]
+    X[:, :2] = np.where(rng.random((2000, 2)) < 0.9, rng.choice([0, np.nan], (2000, 2)), X[:, :2])
+    y, options = rng.integers(0, 2, 2000), {"criterion": criterion, "max_bins": 16}
+
+    assert_same_bits(*(fit_tree(X, y, backend=side, **options) for side in ("cpu", "cuda")))

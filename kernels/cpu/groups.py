@@ -80,31 +80,29 @@ def fill_all_words(fit: Fit, visit: Visit, scratch: Scratch) -> None:
 def _rank_values(
     bins: Bins, scratch: Scratch, column: int, rows: Int32s, n: int
 ) -> tuple[int, int]:
-    """Given the entries' codes. One entry stands for all those in a bin of one value.
+    """Given the entries' codes. One that repeats the last value seen in its bin is not ranked.
 
     Returns how many values are distinct, and how many entries were ranked.
     """
-    binning, source, codes, keys = (
-        bins.binnings[column],
-        bins.columns[column],
-        scratch.codes,
-        scratch.keys,
-    )
-    items, item_by_code, count = scratch.level_order, scratch.left_count, 0  # free between scans
+    binning, source, keys = bins.binnings[column], bins.columns[column], scratch.keys
+    items, last_items, count = scratch.level_order, scratch.left_count, 0  # free between scans
+    edges, missing_code = bins.edges[binning.offset :], binning.n_bins
+    pure_code = pure_item = -1  # of the last bin that holds one value, which is often the usual one
     for i in range(n):
-        item_by_code[codes[i]] = -1
-    for i in range(n):
-        code = codes[i]
-        if item_by_code[code] >= 0:
-            items[i] = item_by_code[code]
+        code, items[i] = scratch.codes[i], pure_item
+        if code == pure_code:
             continue
         if is_range(bins, binning, code):
             prefetch(source.address + rows[i + AHEAD] * source.stride)
-            keys[count] = ordered_key(read_value(source, rows[i]))
+            key = ordered_key(read_value(source, rows[i]))
         else:
-            value, item_by_code[code] = bins.edges[binning.offset + code], count
-            keys[count] = MISSING_KEY if code == binning.n_bins else ordered_key(value)
-        items[i], count = count, count + 1
+            key = MISSING_KEY if code == missing_code else ordered_key(edges[code])
+            pure_code = code
+        item = last_items[code]  # which may be anything, until one is noted
+        if not (0 <= item < count and keys[item] == key):
+            item = last_items[code] = count
+            keys[count], count = key, count + 1
+        items[i], pure_item = item, item if code == pure_code else pure_item
     n_distinct = rank_keys(scratch, count, scratch.level_ranks)
     for i in range(n):
         scratch.ranks[i] = scratch.level_ranks[items[i]]
