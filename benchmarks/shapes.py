@@ -106,6 +106,17 @@ def _half_missing(X: np.ndarray) -> np.ndarray:
     return np.where(np.random.default_rng(len(X)).random(X.shape) < 0.5, np.float32("nan"), X)
 
 
+def _mostly_zero(X: np.ndarray) -> np.ndarray:
+    return np.where(np.random.default_rng(len(X)).random(X.shape) < 0.95, np.float32(0), X)
+
+
+def repeated(n_distinct: int) -> Shape:
+    """Few distinct rows, each drawn many times, with a tenth of the labels flipped."""
+    shape, rng = plain(), np.random.default_rng(8)
+    rows = rng.integers(0, n_distinct, len(shape.y))
+    return shape._replace(X=shape.X[rows], y=shape.y[rows] ^ (rng.random(len(rows)) < 0.1))
+
+
 def _frame(X: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(X.astype(np.float64)).add_prefix("x")
 
@@ -139,6 +150,8 @@ SHAPES = {
     "The same, 10 classes": Case(partial(categories, _LEVELS, 10), 10, 10),
     "Categories of up to 20,000 levels": Case(partial(categories, [300, 2_000, 20_000])),
     "Half missing": Case(partial(converted, _half_missing)),
+    "95% zeros, dense": Case(partial(converted, _mostly_zero), 4),
+    "2,000 distinct rows": Case(partial(repeated, 2_000)),
     "Weighted": Case(partial(weighted, 2)),
     "Weighted regression": Case(partial(weighted, 0), 4),
     "Sorted": Case(in_order),
