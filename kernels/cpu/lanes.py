@@ -257,9 +257,8 @@ def _move_chosen(context: Any, builder: Any, given: Any, to: Any, bits: Any, ite
     table = context.insert_unique_const(builder.module, "lane_orders", table)
     order = builder.zext(builder.load(builder.gep(table, [WORD(0), bits])), vector)
     items = builder.load(builder.bitcast(given, vector.as_pointer()), align=4)
-    builder.store(
-        permuted(builder, items, order), builder.bitcast(to, vector.as_pointer()), align=4
-    )
+    moved = permuted(builder, items, order)
+    builder.store(moved, builder.bitcast(to, vector.as_pointer()), align=4)
 
 
 @intrinsic

@@ -39,10 +39,7 @@ from gputree.kernels.cpu.sparse import is_looked_up, look_up, make_up_total, not
 from gputree.kernels.cpu.store import Stored
 from gputree.kernels.cpu.window import bins_beside, is_narrow, scan_window
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
-from gputree.kernels.layout import (
-    Fit,
-    column_cells,
-)
+from gputree.kernels.layout import Fit, column_cells
 from gputree.kernels.struct import Int64s
 
 _BINS_PER_ROW = 3  # with more bins than this for each row, ranking the rows is quicker

@@ -59,9 +59,8 @@ def _spell(_: Any, digits: Any, n_digits: Any, found: Any) -> Any:
             place = builder.mul(loop.index, WORD(LANES))
             word = builder.load(item_pointer(context, builder, digits, args[0], place))
             doubled = builder.add(builder.load(numbers), builder.load(numbers))
-            builder.store(
-                builder.sub(doubled, builder.sext(builder.bitcast(word, flags), block)), numbers
-            )
+            minus_ones = builder.sext(builder.bitcast(word, flags), block)
+            builder.store(builder.sub(doubled, minus_ones), numbers)
         target = vector_at(context, builder, found, args[2], 0, BLOCK_ROWS)
         builder.store(builder.load(numbers), target, align=1)
 

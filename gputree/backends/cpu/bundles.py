@@ -64,11 +64,10 @@ def _lay_out(bins: Bins, found: list[_Bundle]) -> Bundles:
     own["offset"], own["n_bins"] = np.arange(len(own)) * BYTE_CELLS, MOST_COMBINATIONS
     codes = np.column_stack([bundle.codes for bundle in found]).ravel()
     edges = np.empty(len(own) * BYTE_CELLS)  # whose length is that of a plane
+    spreading = _SPREADING_COST * (len(edges) + sum(map(len, moves)))
     return Bundles(
         bins=replace(bins, binnings=own, edges=edges, codes=codes, codes_by_column=codes[:0]),
-        least_rows=_SPREADING_COST
-        * (len(edges) + sum(map(len, moves)))
-        // (len(binnings) - len(own)),
+        least_rows=spreading // (len(binnings) - len(own)),
         column_starts=starts_of(np.array([len(bundle.columns) for bundle in found], np.int64)),
         offsets=binnings["offset"].copy(),
         widths=binnings["n_bins"].astype(np.int64) + 1,

@@ -131,18 +131,14 @@ def _count_together(
     router: Router, n_rows: int, plan: Plan | None, row_bytes: int, copied_bytes: int
 ) -> int:
     """Enough rows to repay fetching a tree, unless they would take more of the cache than all."""
-    n_trees = len(router.roots)
+    n_trees, is_whole = len(router.roots), plan and plan.is_whole
     count = RUN_ROWS if n_trees == 1 else 1024 + len(router.steps) // n_trees
-    count = GROUP_ROWS if plan and plan.is_whole else count
+    count = GROUP_ROWS if is_whole else count
     count = min(count, n_rows + BLOCK_ROWS - 1)
     if copied_bytes:
         room = _CACHED_COPY_BYTES * (8 if len(router.steps) > _CACHED_STEPS else 1)
         count = min(count, room // copied_bytes + BLOCK_ROWS)
-    elif (
-        _count_steps(router, plan)
-        and row_bytes > _LONG_ROW_BYTES
-        and count * row_bytes > router.steps.nbytes
-    ):
+    elif not is_whole and row_bytes > _LONG_ROW_BYTES and count * row_bytes > router.steps.nbytes:
         return 2 * BLOCK_ROWS
     if plan and count > GROUP_ROWS:
         most = _MOST_GROUP_TESTS // len(plan.tests.bounds) + 1
