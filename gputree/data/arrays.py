@@ -121,6 +121,16 @@ def require_length(vector: Any, name: str, n_rows: int) -> None:
         )
 
 
+def as_doubles(vector: Array) -> Array:
+    """As contiguous float64. CuPy's own arithmetic takes a float32's subnormals for zero."""
+    numbers = vector.astype(np.float64, order="C", copy=False)
+    if is_on_device(vector) and vector.dtype == np.float32:
+        bits = vector.astype(np.float32, order="C", copy=False).view(np.int32)
+        tiny = (bits & 0x7FFFFF) * np.where(bits < 0, -(2.0**-149), 2.0**-149)
+        numbers = np.where(bits & 0x7F800000, numbers, tiny)
+    return numbers
+
+
 def as_finite_numbers(vector: Array, name: str) -> Array:
     """The vector as contiguous float64, or an error naming the first row that is no number."""
     if vector.dtype.kind not in "biuf":
@@ -128,11 +138,7 @@ def as_finite_numbers(vector: Array, name: str) -> Array:
         for row, item in enumerate(items):
             if not is_number(item) or is_missing(item):
                 raise ValueError(f"{name} must hold numbers, but row {row} holds {item!r}.")
-    numbers = vector.astype(np.float64, order="C", copy=False)
-    if is_on_device(vector) and vector.dtype == np.float32:  # CuPy flushes its subnormals to zero
-        bits = vector.astype(np.float32, order="C", copy=False).view(np.int32)
-        tiny = (bits & 0x7FFFFF) * np.where(bits < 0, -(2.0**-149), 2.0**-149)
-        numbers = np.where(bits & 0x7F800000, numbers, tiny)
+    numbers = as_doubles(vector)
     if (bad := first_true(~np.isfinite(numbers))) is not None:
         found = "NaN" if np.isnan(numbers[bad]) else "infinity"
         raise ValueError(f"{name} contains {found} in row {bad}. Drop such rows, or fill them in.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gputree.data.arrays import (
     Array,
+    as_doubles,
     as_finite_numbers,
     as_vector,
     first_true,
@@ -195,6 +196,7 @@ def guess_task(y: Array | Coded) -> tuple[str, str | None]:
         y = regression_target(y).values
     if y.dtype.kind == "b":
         return "classification", None
+    y = as_doubles(y) if y.dtype == np.float32 and is_on_device(y) else y
     if y.dtype.kind == "f" and (y != np.rint(y)).any():
         return "regression", None
     low, high = float(y.min()), float(y.max())

@@ -71,6 +71,13 @@ def operand(value):
     return value._values if isinstance(value, DeviceArray) else value
 
 
+def flushed(values):
+    """CuPy compiles with -ftz, under which a float32's subnormals are zero."""
+    if getattr(values, "dtype", None) != np.float32:
+        return values
+    return np.where(abs(values) < np.finfo(np.float32).tiny, np.copysign(0, values), values)
+
+
 def call(name, *args, **kwargs):
     if name not in FUNCTIONS or not set(kwargs) <= set(FUNCTIONS[name]):
         raise TypeError(f"Check that CuPy has {name}({list(kwargs)}), then list it in FUNCTIONS")
@@ -120,7 +127,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc, method, *args, **kwargs):
         assert method == "__call__", f"CuPy's ufuncs mostly lack {method}"
         with np.errstate(all="ignore"):
-            return on_device(ufunc(*operand(args), **{k: operand(v) for k, v in kwargs.items()}))
+            given = map(flushed, operand(args))
+            return on_device(ufunc(*given, **{k: operand(v) for k, v in kwargs.items()}))
 
     def __array_function__(self, function, _, args, kwargs):
         if function is np.asarray:  # by `like=`
@@ -146,9 +154,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return float(self._values)
 
     def astype(self, dtype, order="K", copy=True):
-        values = self._values
-        if values.dtype == np.float32 != dtype:  # as under -ftz
-            values = np.where(abs(values) < np.finfo(np.float32).tiny, 0 * values, values)
+        values = self._values if dtype == np.float32 else flushed(self._values)
         return on_device(values.astype(dtype, order, copy=copy))
 
     def get(self):
