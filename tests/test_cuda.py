@@ -112,6 +112,14 @@ def test_subnormal_targets_and_weights_survive_on_the_card(cupy):
     assert model.predict(np.eye(4)).tolist() == y.tolist()
 
 
+def test_a_sample_that_is_read_in_pieces_gives_the_same_bins(low_tiers, cupy, monkeypatch):
+    monkeypatch.setattr("gputree.backends.cuda.backend.MOST_SAMPLED_VALUES", 100)
+    X, y, _ = messy_table(0, 2000, 2)
+    options = {"max_bins": 16, "max_depth": 4}
+
+    assert_same_bits(fit_tree(cupy.asarray(X), y, **options), fit_tree(X, y, **options))
+
+
 def test_a_small_workspace_makes_batches_but_the_same_model(low_tiers, monkeypatch):
     monkeypatch.setattr("gputree.backends.cuda.room.MOST_SPARE_BYTES", 200_000)
     X, y, categorical = messy_table(0, 4000, 5)

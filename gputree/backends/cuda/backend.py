@@ -26,7 +26,7 @@ from gputree.backends.cuda.raw import Upload, card_of, map_in_place
 from gputree.backends.cuda.scoring import CudaScorer
 from gputree.backends.cuda.stand import CudaStand
 from gputree.backends.cuda.sums import add_on_card
-from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Scorer
+from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Records, Scorer
 from gputree.backends.threads import spans
 from gputree.data.arrays import to_host
 from gputree.data.columns import Block
@@ -38,6 +38,7 @@ from gputree.model.tree import Tree
 
 ROW_BYTES = 160  # what a row may need beside its values and codes: entries, scores, sorting
 MOST_ENTRIES = 1 << 26  # of the trees that grow together
+MOST_SAMPLED_VALUES = 1 << 22  # that are read from the card at once
 _ENTRY_BYTES = 1024  # if each entry became a leaf, with the table at its emptiest
 
 
@@ -57,6 +58,7 @@ class CudaBackend:
         if not self._is_in_place:
             self._blocks = [Block(to_host(values), mask) for values, mask in features.blocks]
         self._given_columns = column_table(self._blocks)
+        self._sample: tuple[NDArray[np.int32], NDArray[np.float64]] | None = None
         self._bins: Bins | None = None
         self._on_host: tuple[Bins, Sequence[Block]] | None = None
         self._scorer: CudaScorer | None = None
@@ -72,10 +74,12 @@ class CudaBackend:
             return read_sorted_on_host(self._given_columns[columns], rows)
         # Card, stream and allocator are set by thread, and this may be another one.
         with self._reading, self._device, self._stream, cupy.cuda.using_allocator(self._allocator):
-            values = empty(len(columns) * len(rows), np.float64)
-            reading = upload_struct(Reading(self._given_columns[columns], rows, values))
-            launch_threads("read_values", len(values), reading)
-            found = values.get().reshape(len(columns), len(rows))
+            if len(self._given_columns) * len(rows) > MOST_SAMPLED_VALUES:
+                found = _read_values(self._given_columns[columns], rows)
+            else:  # threads ask for a few columns each, and every transfer has a cost of its own
+                if self._sample is None or self._sample[0] is not rows:
+                    self._sample = rows, _read_values(self._given_columns, rows)
+                found = self._sample[1][columns]
         found.sort(axis=1)
         return found
 
@@ -162,6 +166,12 @@ class CudaBackend:
         vars(self).clear()  # a traceback may hold this object, but must not hold the card
         if pool:
             pool.free_all_blocks()
+
+
+def _read_values(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:
+    values = empty(len(columns) * len(rows), np.float64)
+    launch_threads("read_values", len(values), upload_struct(Reading(columns, rows, values)))
+    return values.get().reshape(len(columns), len(rows))
 
 
 def _code_bytes(size: int) -> Any:

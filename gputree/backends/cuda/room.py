@@ -19,7 +19,7 @@ from gputree.kernels.cuda.workspace import (
 )
 from gputree.kernels.layout import CHANCE_LEVELS, N_SLOTS, Rule, plane_count
 
-LARGE_ROWS = 2048  # past this, a node's rows are shared among blocks
+LARGE_ROWS = 512  # past this, a node's rows are shared among blocks
 TILE_ROWS = 512  # that a warp takes
 MOST_SPARE_BYTES = 1 << 32  # for stored histograms, and for each kind of room to sort in
 _PLENTY = 4096  # of nodes: so many fill a card with no sharing
