@@ -409,9 +409,7 @@ def test_a_large_forests_probabilities_sum_to_one_and_decide(backend):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize(
-    "n_values", [3, 17, 18, 19, 25, 26, 300]
-)  # around whole stretches of tests
+@pytest.mark.parametrize("n_values", [3, 17, 18, 19, 25, 26, 300])  # around whole stretches
 def test_values_on_and_beside_every_threshold_are_swept_to_their_leaves(n_values, dtype):
     rng = np.random.default_rng(n_values)
     X = rng.integers(0, n_values, (3000, 2)).astype(dtype) / 7

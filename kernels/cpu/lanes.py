@@ -47,7 +47,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(item, LANES))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    """Emit those items of two vectors that lie end to end."""
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
 
 
@@ -57,10 +58,10 @@ def _as_flags(builder: Any, bits: Any) -> Any:
         return bits
     words, picks, halves = builder.sext(bits, ir.VectorType(WORD, LANES)), list(range(LANES)), []
     for own in picks[: LANES // 2], picks[LANES // 2 :]:
-        half = _shuffle(builder, words, words, own)
+        half = shuffle(builder, words, words, own)
         hide = ir.InlineAsm(ir.FunctionType(half.type, [half.type]), "", "=x,0")
         halves.append(builder.call(hide, [half], attrs=("nounwind", "readnone")))
-    return _shuffle(builder, halves[0], halves[1], picks)
+    return shuffle(builder, halves[0], halves[1], picks)
 
 
 def _as_bits(builder: Any, flags: Any) -> Any:
@@ -72,7 +73,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType
         return value
     empty = context.get_value_type(lanes)(None)
     first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.item), WORD(0))
-    return _shuffle(builder, first, empty, [0] * LANES)
+    return shuffle(builder, first, empty, [0] * LANES)
 
 
 def _common(*kinds: Any) -> _LanesType | None:
@@ -140,7 +141,7 @@ def unpair(_: Any, first: Any, second: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         halves = [
-            _shuffle(builder, args[0], args[1], list(range(odd, 2 * LANES, 2))) for odd in (0, 1)
+            shuffle(builder, args[0], args[1], list(range(odd, 2 * LANES, 2))) for odd in (0, 1)
         ]
         return context.make_tuple(builder, result, halves)
 
@@ -192,7 +193,7 @@ def running_sum(_: Any, lanes: Any) -> Any:
         total = args[0]
         for step in (1, 2, 4):
             picks = [LANES - step + lane for lane in range(LANES)]
-            total = builder.add(total, _shuffle(builder, total.type(None), total, picks))
+            total = builder.add(total, shuffle(builder, total.type(None), total, picks))
         return total
 
     return _INTS(_INTS), emit
@@ -206,7 +207,7 @@ def lane_sum(_: Any, lanes: Any) -> Any:
         total = args[0]
         for step in (4, 2, 1):
             picks = [lane ^ step for lane in range(LANES)]
-            total = builder.fadd(total, _shuffle(builder, total, total, picks))
+            total = builder.fadd(total, shuffle(builder, total, total, picks))
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return types.float64(_FLOATS), emit
@@ -215,7 +216,7 @@ def lane_sum(_: Any, lanes: Any) -> Any:
 @intrinsic
 def spread_last(_: Any, lanes: Any) -> Any:
     """The last lane in every lane."""
-    return lanes(lanes), lambda _, b, __, args: _shuffle(b, args[0], args[0], [LANES - 1] * LANES)
+    return lanes(lanes), lambda _, b, __, args: shuffle(b, args[0], args[0], [LANES - 1] * LANES)
 
 
 @intrinsic
@@ -238,10 +239,10 @@ def permuted(builder: Any, items: Any, order: Any) -> Any:
         halves = builder.bitcast(items, ir.VectorType(ints.element, 2 * LANES))
         picks = list(range(2 * LANES))
         low, high = (
-            permuted(builder, _shuffle(builder, halves, halves, picks[odd::2]), order)
+            permuted(builder, shuffle(builder, halves, halves, picks[odd::2]), order)
             for odd in (0, 1)
         )
-        zipped = _shuffle(builder, low, high, [i // 2 + i % 2 * LANES for i in picks])
+        zipped = shuffle(builder, low, high, [i // 2 + i % 2 * LANES for i in picks])
         return builder.bitcast(zipped, items.type)
     moved = items.type(None)
     for lane in map(WORD, range(LANES)):  # LLVM makes this one permutation, if a register holds it

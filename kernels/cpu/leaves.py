@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64
 
 from gputree.kernels.cpu.columns import key_value, ordered_key
-from gputree.kernels.cpu.entries import fill_words, first_entry, rows_from
+from gputree.kernels.cpu.entries import fill_words, rows_from, rows_of
 from gputree.kernels.cpu.jit import inline, kernel
 from gputree.kernels.cpu.machine import bit_length
 from gputree.kernels.cpu.workspace import Scratch
@@ -77,8 +77,7 @@ def add_steps(fit: Fit, scores: Scores, leaves: Leaves, start: int, stop: int) -
     n_rows = max(len(scores.labels), len(scores.targets))
     for leaf in range(len(leaves.nodes)):
         node = leaves.nodes[leaf]
-        first, step = first_entry(fit.entries, node), node.centre
-        rows = fit.entries.rows[first : first + node.n_rows]
+        rows, step = rows_of(fit, node), node.centre
         sums = scores.sums[(leaves.first_output + node.tree) * n_rows :]
         for i in range(_first_from(rows, start), _first_from(rows, stop)):
             sums[rows[i]] += step

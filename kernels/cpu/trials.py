@@ -7,13 +7,12 @@ comparison makes a test of every stretch: the row passes all of the earlier ones
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import int32, types
 from numba.extending import intrinsic
 
 from gputree.kernels.cpu.columns import read_run
 from gputree.kernels.cpu.jit import helper, inline
-from gputree.kernels.cpu.lanes import LANES, load, permuted, spread, store
+from gputree.kernels.cpu.lanes import LANES, load, permuted, shuffle, spread, store
 from gputree.kernels.cpu.machine import peek
 from gputree.kernels.cpu.spans import WORD, vector_at
 from gputree.kernels.layout import FLOAT32, Journey, Router
@@ -55,9 +54,7 @@ def _reach(_: Any, values: Any, bound: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         given = builder.load(vector_at(context, builder, values, args[0], 0, BLOCK_ROWS), align=4)
         first = builder.insert_element(given.type(None), args[1], WORD(0))
-        bounds = builder.shuffle_vector(
-            first, first, ir.VectorType(ir.IntType(32), BLOCK_ROWS)(None)
-        )
+        bounds = shuffle(builder, first, first, [0] * BLOCK_ROWS)
         return builder.bitcast(builder.fcmp_ordered(">=", given, bounds), WORD)
 
     return types.int64(values, bound), emit
@@ -77,10 +74,9 @@ def _reach_own(_: Any, values: Any, stretches: Any, bounds: Any) -> Any:
             for start in range(0, BLOCK_ROWS, LANES)
         ]
         while len(parts) > 1:
-            count = 2 * parts[0].type.count
-            both = ir.VectorType(ir.IntType(32), count)(list(range(count)))
+            both = list(range(2 * parts[0].type.count))
             parts = [
-                builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)
+                shuffle(builder, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)
             ]
         given = builder.load(vector_at(context, builder, values, args[0], 0, BLOCK_ROWS), align=4)
         return builder.bitcast(builder.fcmp_ordered(">=", given, parts[0]), WORD)
