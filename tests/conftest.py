@@ -77,6 +77,8 @@ def low_tiers(cupy, binning_small_tables, monkeypatch):
         "cpu.stand.DEALT_ROWS": 300,
         "cpu.stand.PIECE_VALUES": 500,
         "cuda.room.LARGE_ROWS": 200,
+        "cuda.room.MODEST_ROWS": 100,
+        "cuda.rounds._SHORT_ROWS": (50,),
         "cuda.room.TILE_ROWS": 96,
         "cuda.raw.UPLOAD_BYTES": 20_000,
         "cuda.sums.RUN_ENTRIES": 200,

@@ -31,15 +31,23 @@ extern "C" __global__ void enlist_nodes(ARGUMENT Fit fit, ARGUMENT Table table,
     const bool is_searched = is_wanted && may_split(fit, node);
     const bool is_large = is_searched && n_rows > frontier.large_rows;
     const bool is_small = is_searched && !is_large && n_rows <= frontier.small_rows;
-    const bool is_middle = is_searched && !is_large && !is_small;
+    const bool is_middle = is_searched && !is_large && n_rows > frontier.modest_rows;
+    const bool is_modest = is_searched && !is_large && !is_middle && !is_small;
 
     const Span<i64> census = frontier.census;
-    const u64 middle = Warp().take_place(is_middle, as_unsigned(census[N_MIDDLE]));
-    const u64 small = Warp().take_place(is_small, as_unsigned(census[N_SMALL]));
-    const i64 n_searched = Warp().reduce<i64>(is_searched ? n_rows : 0, Add());
-    if (is_middle) frontier.middle[middle] = index;
-    if (is_small) frontier.small[small] = index;
-    if (Warp().rank() == 0) add_to_global(census[N_ROWS], n_searched);
+    const auto enlist = [&](bool is_listed, Span<int> list, int word) {
+        const u64 place = Warp().take_place(is_listed, as_unsigned(census[word]));
+        if (is_listed) list[place] = index;
+    };
+    enlist(is_middle, frontier.middle, N_MIDDLE);
+    enlist(is_modest, frontier.modest, N_MODEST);
+    enlist(is_small, frontier.small, N_SMALL);
+    const auto count_rows = [&](bool is_counted, int word) {
+        const i64 count = Warp().reduce<i64>(is_counted ? n_rows : 0, Add());
+        if (Warp().rank() == 0) add_to_global(census[word], count);
+    };
+    count_rows(is_middle, N_MIDDLE_ROWS);
+    count_rows(is_searched, N_ROWS);
     if (!is_own) return;
     node.column = LEAF;
 

@@ -3,8 +3,7 @@
 
 template <class Team>
 __device__ void clear_sums(Team team, Span<i64> sums, int count) {
-#pragma unroll 1
-    for (int i = team.rank(); i <= count; i += team.size()) sums[i] = 0;
+    for_each(team, count + 1, [&](int i) { sums[i] = 0; });
     team.sync();
 }
 
@@ -191,8 +190,8 @@ __device__ int leading_lane(const Bid& bid, int rank = 0) {
 }
 
 // A team's best offer lies in memory that it shares, which spares each member twenty registers.
-template <class Team>
-__device__ void set_best(Team team, Offer& best, const Offer& offer) {
+template <class Team, class Bid>
+__device__ void set_best(Team team, Bid& best, const Bid& offer) {
     team.sync();
     if (team.rank() == 0) best = offer;
     team.sync();

@@ -34,6 +34,7 @@ _FILES = [
     "jobs",
     "middle",
     "small",
+    "modest",
     "readout",
     "losses",
     "leaves",

@@ -58,13 +58,19 @@ struct Warp {
         return value;
     }
 
-    // The inclusive running sum, after `carry`, which moves on by the team's total.
-    __device__ i64 scan(i64 value, i64& carry) const {
+    // Up to and including this lane.
+    template <class T>
+    __device__ T running_sum(T value) const {
         for (int step = 1; step < WARP; step *= 2) {
-            const i64 earlier = __shfl_up_sync(ALL_LANES, value, step);
+            const T earlier = __shfl_up_sync(ALL_LANES, value, step);
             if (rank() >= step) value += earlier;
         }
-        value += carry;
+        return value;
+    }
+
+    // The running sum after `carry`, which moves on by the team's total.
+    __device__ i64 scan(i64 value, i64& carry) const {
+        value = running_sum(value) + carry;
         carry = __shfl_sync(ALL_LANES, value, WARP - 1);
         return value;
     }
@@ -123,6 +129,13 @@ struct Block {
         return values;
     }
 };
+
+// The members share the numbers below `count`. The loop stays rolled, to keep the code short.
+template <class Team, class Visit>
+__device__ void for_each(Team team, int count, Visit visit) {
+#pragma unroll 1
+    for (int i = team.rank(); i < count; i += team.size()) visit(i);
+}
 
 // For memory that other threads may write at the same time, where any of their values will do.
 template <class T>

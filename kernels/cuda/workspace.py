@@ -16,13 +16,15 @@ ITEM_WORDS = 7  # of 64 bits, that the search of a sorted item takes
 SPARE_GROUPS = 3  # beyond one for each item: below the window, above it, and missing
 SEARCH_WARPS = 4  # in a block that searches stored histograms or small nodes
 MOST_TEAM_WARPS = 12  # in a block that searches one node: any more would have too few registers
+BID_WORDS = 7  # of 64 bits, in a `Bid`
+BIN_START_WORDS = 144  # for the counts of `NARROW_BINS` and one more, in an odd run for each lane
 RUN_ITEMS = 1024  # that a block sorts
 STAGED_BYTES = 20  # of shared memory, for each thread that builds histograms
 SOLO_ROWS = 64  # a leaf of more is tallied by a block
 RUN_CELLS = 4104  # of a column that `add_runs` sums in shared memory
 
 # The words of `Frontier.census`. The first two count claims above `CLAIM_BITS`, and tiles below.
-LARGE, BUILDS, N_MIDDLE, N_SMALL, N_ROWS, N_TAKEN, CENSUS_WORDS = range(7)
+LARGE, BUILDS, N_MIDDLE, N_MODEST, N_SMALL, N_MIDDLE_ROWS, N_ROWS, N_TAKEN, CENSUS_WORDS = range(9)
 CLAIM_BITS = 32
 
 # A node's run of tiles among those of a list. Its entries are summed into `slot` and taken out of
@@ -86,16 +88,24 @@ Jobs = Annotated[Any, JOB]
 Groups = Annotated[Any, GROUP]
 
 
+def modest_words(n_rows: int, n_classes: int) -> tuple[int, int]:
+    """The shared memory that a block of `grow_modest` takes for its node, and for each warp."""
+    both = n_rows // 2 + 1 + min(n_classes, n_rows)
+    return 2 * n_rows + both, n_rows + both + BID_WORDS + BIN_START_WORDS
+
+
 class Frontier(Struct):
     """The nodes that a round searches, by size."""
 
     large: Claims
     middle: Int32s
+    modest: Int32s
     small: Int32s
     builds: Claims  # the nodes whose entries make the large ones' histograms
     census: Int64s
     large_rows: int  # a large node has more
-    small_rows: int  # a small node has no more
+    modest_rows: int  # a modest node has no more
+    small_rows: int  # nor has a small one
     tile_rows: int
 
 
@@ -107,6 +117,7 @@ class Round(Struct):
     n_builds: int
     n_build_tiles: int
     n_middle: int
+    n_modest: int
     n_small: int
     first_child: int
     n_shares: int  # warps that search each large node

@@ -20,6 +20,7 @@ from gputree.kernels.cuda.workspace import (
 from gputree.kernels.layout import CHANCE_LEVELS, N_SLOTS, Rule, plane_count
 
 LARGE_ROWS = 512  # past this, a node's rows are shared among blocks
+MODEST_ROWS = 512  # up to this, they fit in shared memory
 TILE_ROWS = 512  # that a warp takes
 MOST_SPARE_BYTES = 1 << 32  # for stored histograms, and for each kind of room to sort in
 _PLENTY = 4096  # of nodes: so many fill a card with no sharing
@@ -44,17 +45,19 @@ class Room:
         if widest > affordable:
             large_rows = max(large_rows, n_entries // (affordable + 1))
         n_large = min(n_trees * (n_rows // (large_rows + 1)), widest)
-        small_rows = 0 if len(levels) else WARP
-        n_middle = min(n_entries // max(small_rows + 1, 2), widest)
+        small_rows, modest_rows = (0, 0) if len(levels) else (WARP, min(MODEST_ROWS, large_rows))
+        n_middle = min(n_entries // max(modest_rows + 1, 2), widest)
         self.store = plan.allocate(n_large)
         self.slot_cells = plan.slot_cells
 
         self.words = empty(N_SLOTS + 1 + CENSUS_WORDS, np.int64)  # read back together
-        n_small = min(n_entries // 2, widest) if small_rows else 0
+        n_modest, n_small = (min(n_entries // n, widest) if small_rows else 0 for n in (WARP, 2))
+        lengths = {"middle": n_middle, "modest": n_modest, "small": n_small}
         self.frontier = Frontier(
-            **carve(Frontier, large=n_large, builds=n_large, middle=n_middle, small=n_small),
+            **carve(Frontier, large=n_large, builds=n_large, **lengths),
             census=self.words.part(N_SLOTS + 1, len(self.words)),
             large_rows=large_rows,
+            modest_rows=modest_rows,
             small_rows=small_rows,
             tile_rows=TILE_ROWS,
         )

@@ -1,8 +1,11 @@
 """One round on a card: search a frontier's nodes, write their children, and move their entries.
 
-Nodes fall into three tiers by size. The largest get a stored histogram, built by many blocks. A
-middling one has a block to itself, and a small one a warp.
+Nodes fall into four tiers by size. The largest get a stored histogram, built by many blocks. A
+middling one has a block to itself. So has a modest one, whose entries fit in shared memory, and a
+small one has a warp. Those last two tiers know nothing of categories.
 """
+
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,12 +28,14 @@ from gputree.kernels.cuda.workspace import (
     Round,
     Search,
     Sorting,
+    modest_words,
 )
 from gputree.kernels.layout import SQUARED_ERROR, Fit, Table
 from gputree.model.lists import starts_of
 
 WIDE_THREADS = 512  # in a block whose work is a long, simple loop
 _WARP_ROWS = 256  # of a middling node, for each warp of its block
+_SHORT_ROWS = (128,)  # where modest nodes are many, these go apart, so that more fit at once
 _ITEM_BYTES = 8 * ITEM_WORDS + 24
 
 type Common = tuple[Fit, Table, Frontier, Search, Round]
@@ -52,7 +57,20 @@ def grow_round(fit: Fit, table: Table, room: Room, census: Round, n_middle_rows:
         launch(
             "grow_middle", (n_blocks,), n_warps * WARP, *common, shared=8 * NARROW_WORDS * n_warps
         )
+    if census.n_modest:
+        _grow_modest(common, room)
     launch("grow_small", (-(-census.n_small // SEARCH_WARPS),), SEARCH_WARPS * WARP, *common)
+
+
+def _grow_modest(common: Common, room: Room) -> None:
+    fit, _, frontier, _, census = common
+    wanted = min(4 * room.n_warps // census.n_modest, MOST_TEAM_WARPS, fit.rule.max_features)
+    cuts = [] if wanted else [n for n in _SHORT_ROWS if n < frontier.modest_rows]
+    for fewer, most in pairwise([0, *cuts, frontier.modest_rows]):
+        of_node, of_warp = modest_words(most, fit.rule.n_classes)
+        n_warps = max(min(wanted, (limits().shared_bytes // 8 - of_node) // of_warp), 1)
+        grid, shared = (census.n_modest,), 8 * (of_node + n_warps * of_warp)
+        launch("grow_modest", grid, n_warps * WARP, *common, fewer, most, shared=shared)
 
 
 def _grow_large(common: Common, room: Room) -> None:

@@ -12,7 +12,7 @@ from gputree.backends.cuda.readout import read_grove
 from gputree.backends.cuda.room import Room
 from gputree.backends.cuda.scoring import CudaScorer
 from gputree.backends.protocol import Advance, Grove, Planting, Records
-from gputree.kernels.cuda.workspace import CLAIM_BITS, WARP, Flags, Round
+from gputree.kernels.cuda.workspace import CLAIM_BITS, Flags, Round
 from gputree.kernels.layout import N_LEVELS, N_SLOTS, NODE, Fit, Leaves, Table
 
 _FIRST_NODES = 1 << 18  # a table starts with no more room than this
@@ -45,11 +45,11 @@ class CudaStand:
             last, lists = self._ends[-1], (room.frontier, room.search, wanted)
             room.frontier.census.memory.fill(0)
             launch_threads("enlist_nodes", last - first, fit, self._table, *lists, first, last)
-            _, n_levels, n_slots, large, builds, n_middle, n_small, n_rows, _ = (
+            _, n_levels, n_slots, large, builds, *by_tier, n_middle_rows, n_rows, _ = (
                 room.words.get().tolist()
             )
             n_large, n_tiles = divmod(large, 1 << CLAIM_BITS)
-            if (n_nodes := n_large + n_middle + n_small) == 0:
+            if (n_nodes := n_large + sum(by_tier)) == 0:
                 break
             self._ends.append(last + 2 * n_nodes)
             self._widen(last, n_levels, min(n_rows, n_nodes * room.most_levels))
@@ -58,10 +58,7 @@ class CudaStand:
                 room.store.cells.part(n_cleared * size, n_slots * size).memory.fill(0)
             n_shares = max(min(room.n_large_warps // max(n_large, 1), fit.rule.max_features), 1)
             n_builds, n_build_tiles = divmod(builds, 1 << CLAIM_BITS)
-            census = Round(
-                n_large, n_tiles, n_builds, n_build_tiles, n_middle, n_small, last, n_shares
-            )
-            n_middle_rows = n_rows - n_tiles * room.frontier.tile_rows - n_small * WARP // 4
+            census = Round(n_large, n_tiles, n_builds, n_build_tiles, *by_tier, last, n_shares)
             rounds.grow_round(fit, self._table, room, census, n_middle_rows)
             advance(n_rows)
             if best_first:
