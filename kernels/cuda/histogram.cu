@@ -14,9 +14,17 @@ extern "C" __global__ void clear_rescaled(ARGUMENT Frontier frontier, ARGUMENT S
         cells[i] = 0;
 }
 
-struct alignas(16) Staged {
-    i64 weight, amount;
+// A word for each of the entries that a lane adds together.
+struct alignas(16) Batch {
+    static constexpr int SIZE = 8;
+    i64 words[SIZE];
 };
+
+// The 32 entries that a warp is adding. Any past the last repeat its row, with no weight or amount.
+struct Staged {
+    Batch first_codes[WARP / Batch::SIZE], weights[WARP / Batch::SIZE], amounts[WARP / Batch::SIZE];
+};
+static_assert(sizeof(Staged) == WARP * STAGED_BYTES);
 
 // A block's sums for one group of columns, in shared memory: a class's plane, or all of a
 // regression's. A lane keeps to one column, which at a pitch of 32 has a bank to itself. Each sum
@@ -31,47 +39,77 @@ struct Tray {
     __device__ int amounts() const { return (1 + fit.rule.has_fractions) * n_cells(); }
     __device__ int counts() const { return amounts() + 2 * n_cells(); }
 
-    __device__ void add(int cell, bool is_counting, const Staged& staged) const {
-        const Rule& rule = fit.rule;
-        if (is_counting && rule.n_classes) {
-            atomicAdd(&words[cell], 1u);
-            return;
-        }
-        const Staged own = staged;
-        if (rule.has_fractions)
-            add_with_carry(&words[cell], &words[n_cells() + cell], own.weight);
-        else
-            atomicAdd(&words[cell], (unsigned)own.weight);
-        if (rule.n_classes) return;
-        add_with_carry(&words[amounts() + cell], &words[amounts() + n_cells() + cell], own.amount);
-        if (rule.counts_rows) atomicAdd(&words[counts() + cell], 1u);
+    // A cell is named by its offset in bytes, which makes an address with one addition.
+    __device__ unsigned* word_at(int plane, int cell) const {
+        return reinterpret_cast<unsigned*>(&words.as<char>()[4 * plane + cell]);
     }
 
-    // Each warp stages 32 entries, and then takes as many at a time as it has lanes for.
-    __device__ void fill(const Node& node, const Plane& plane, Span<Staged> staged,
-                         Span<int> rows) const {
-        constexpr int BATCH = 8;
+    template <class Code>
+    __device__ void find_cells(int column, int own, const Batch first_codes, int* cells) const {
+        const Span<Code> all = fit.bins.codes.as<Code>(),
+                         codes = all.part(column, all.size - column);
+#pragma unroll
+        for (int k = 0; k < Batch::SIZE; ++k)
+            cells[k] = codes[first_codes.words[k]] * (4 * group.pitch) + 4 * own;
+    }
+
+    __device__ void count(int plane, const int* cells, int n_surplus) const {
+#pragma unroll
+        for (int k = 0; k < Batch::SIZE; ++k) atomicAdd(word_at(plane, cells[k]), 1u);
+        if (n_surplus > 0) atomicAdd(word_at(plane, cells[Batch::SIZE - 1]), (unsigned)-n_surplus);
+    }
+
+    template <bool IS_WIDE>
+    __device__ void add(int plane, const int* cells, const Batch batch) const {
+#pragma unroll
+        for (int k = 0; k < Batch::SIZE; ++k) {
+            const unsigned low = batch.words[k], before = atomicAdd(word_at(plane, cells[k]), low);
+            if (IS_WIDE)
+                atomicAdd(word_at(plane + n_cells(), cells[k]), high_word(batch.words[k], before));
+        }
+    }
+
+    // Each warp stages 32 entries, and then takes as many batches at a time as it has lanes for.
+    // The rule is consulted once for a batch, since instructions are what holds this loop.
+    __device__ void fill(const Node& node, const Plane& plane, Staged& staged) const {
+        const Rule& rule = fit.rule;
         const int lane = Warp().rank(), own = lane % group.count, n_abreast = WARP / group.count;
-        const int first_staged = lane < n_abreast * group.count ? lane / group.count : WARP;
-        const Codes codes(fit.bins, store.placed[group.first + own]);
-        const bool is_counting = is_count(fit.rule, plane.word);
+        const int first_batch = lane < n_abreast * group.count ? lane / group.count : WARP;
+        const int column = store.placed[group.first + own], code_size = fit.bins.code_size;
+        const bool is_counting = is_count(rule, plane.word);
+        const auto stage = [&](Batch* batches, i64 word) {
+            batches[lane / Batch::SIZE].words[lane % Batch::SIZE] = word;
+        };
         for (int start = plane.start + threadIdx.x - lane; start < plane.stop;
              start += blockDim.x) {
-            const int count = least(WARP, plane.stop - start), i = start + least(lane, count - 1);
-            rows[lane] = row_of(fit.entries, node, i);
-            staged[lane] = {entry_word(fit, node, plane.word, i),
-                            fit.rule.n_classes ? 0 : entry_word(fit, node, AMOUNT, i)};
+            const int n = least(WARP, plane.stop - start), i = start + least(lane, n - 1);
+            const i64 first_code = row_of(fit.entries, node, i) * fit.bins.binnings.size;
+            prefetch(&fit.bins.codes[(first_code + column) * code_size]);
+            const i64 weight = entry_word(fit, node, WEIGHT, i);
+            const i64 amount = rule.n_classes ? 0 : entry_word(fit, node, AMOUNT, i);
+            stage(staged.first_codes, first_code);
+            stage(staged.weights, lane < n ? weight : 0);
+            stage(staged.amounts, lane < n ? amount : 0);
             __syncwarp();
-            for (int first = first_staged; first < count; first += BATCH * n_abreast) {
-                int found[BATCH];
-#pragma unroll
-                for (int k = 0; k < BATCH; ++k)
-                    found[k] = codes(rows[least(first + k * n_abreast, WARP - 1)]);
-#pragma unroll
-                for (int k = 0; k < BATCH; ++k)
-                    if (first + k * n_abreast < count)
-                        add(found[k] * group.pitch + own, is_counting,
-                            staged[first + k * n_abreast]);
+#pragma unroll 1
+            for (int batch = first_batch; batch * Batch::SIZE < n; batch += n_abreast) {
+                int cells[Batch::SIZE];
+                if (code_size == 1)
+                    find_cells<unsigned char>(column, own, staged.first_codes[batch], cells);
+                else if (code_size == 2)
+                    find_cells<unsigned short>(column, own, staged.first_codes[batch], cells);
+                else
+                    find_cells<int>(column, own, staged.first_codes[batch], cells);
+                const int n_surplus = (batch + 1) * Batch::SIZE - n;
+                if (is_counting)
+                    count(0, cells, n_surplus);
+                else if (rule.has_fractions)
+                    add<true>(0, cells, staged.weights[batch]);
+                else
+                    add<false>(0, cells, staged.weights[batch]);
+                if (rule.n_classes) continue;
+                add<true>(amounts(), cells, staged.amounts[batch]);
+                if (rule.counts_rows) count(counts(), cells, n_surplus);
             }
             __syncwarp();
         }
@@ -115,7 +153,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
         is_again ? frontier.large.part(0, round.n_large) : frontier.builds.part(0, round.n_builds);
     const i64 n_tiles = is_again ? round.n_tiles : round.n_build_tiles;
     const int from = n_tiles * blockIdx.x / gridDim.x, to = n_tiles * (blockIdx.x + 1) / gridDim.x;
-    const int n_staged = blockDim.x * STAGED_BYTES / 4, first_lane = threadIdx.x / WARP * WARP;
+    const int n_staged = blockDim.x * STAGED_BYTES / 4;
     const Span<unsigned> memory = {reinterpret_cast<unsigned*>(dynamic_shared),
                                    n_staged + store.shared_words};
     const Span<unsigned> words = memory.part(n_staged, store.shared_words);
@@ -135,8 +173,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
             if (!fit.rule.n_classes && plane.word != WEIGHT) return;
             for (int group = blockIdx.y; group < store.groups.size; group += gridDim.y) {
                 const Tray tray = {fit, store, store.groups[group], words};
-                tray.fill(node, plane, memory.as<Staged>().part(first_lane, WARP),
-                          memory.as<int>().part(4 * blockDim.x + first_lane, WARP));
+                tray.fill(node, plane, memory.as<Staged>()[threadIdx.x / WARP]);
                 __syncthreads();
                 tray.empty(plane.slot, stored_histogram(store, claim.slot),
                            stored_histogram(store, claim.parent_slot));

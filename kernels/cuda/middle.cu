@@ -16,10 +16,17 @@ struct Board {
 
 // Whether all of a node's entries lie in one bin that holds one value.
 __device__ bool is_constant(const Fit& fit, const Node& node, const Codes& codes, int column) {
-    const int code = codes(row_of(fit.entries, node, 0));
-    for (int first = 0; first < node.n_rows; first += WARP) {
-        const int row = row_of(fit.entries, node, least(first + Warp().rank(), node.n_rows - 1));
-        if (__ballot_sync(ALL_LANES, codes(row) != code)) return false;
+    constexpr int BATCH = 8;  // loads in flight, once the first entries agree
+    const auto code_at = [&](int i) {
+        return codes(row_of(fit.entries, node, least(i + Warp().rank(), node.n_rows - 1)));
+    };
+    const int own = code_at(0), code = __shfl_sync(ALL_LANES, own, 0);
+    if (__ballot_sync(ALL_LANES, own != code)) return false;
+    for (int first = WARP; first < node.n_rows; first += BATCH * WARP) {
+        int differences = 0;
+#pragma unroll
+        for (int k = 0; k < BATCH; ++k) differences |= code_at(first + k * WARP) ^ code;
+        if (__ballot_sync(ALL_LANES, differences != 0)) return false;
     }
     return !is_range(fit.bins, fit.bins.binnings[column], code);
 }

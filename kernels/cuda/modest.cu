@@ -252,8 +252,9 @@ __device__ i64 refine_modest(Line& line, Bid best, Offer& offer) {
     line.judge.set_values(best.left_weight, best.left_amount, offer);
     const int n_left = best.order / 2;
     for_each(warp, n, [&](int i) {
-        fit.entries.marks[line.judge.node.start + line.places[i]] =
-            i < n_left ? LEFT : i < n_present ? RIGHT : MISSING;
+        fit.entries.marks[line.judge.node.start + line.places[i]] = i < n_left      ? LEFT
+                                                                    : i < n_present ? RIGHT
+                                                                                    : MISSING;
     });
     return (i64)(n - n_present) << 32 | (n_present - n_left);
 }
@@ -286,8 +287,12 @@ extern "C" __global__ void __launch_bounds__(MOST_TEAM_WARPS* WARP, 2)
     block.sync();
     if (is_open) {
         const Judge judge(fit, opened, call_roll(block, fit, opened, roll));
-        Line line = {judge, roll, cut(n), cut(n / 2 + 1).as<int>().part(0, n),
-                     cut(BIN_START_WORDS).as<int>(), cut(n_classes)};
+        Line line = {judge,
+                     roll,
+                     cut(n),
+                     cut(n / 2 + 1).as<int>().part(0, n),
+                     cut(BIN_START_WORDS).as<int>(),
+                     cut(n_classes)};
         search_modest(line, bids[threadIdx.x / WARP]);
         block.sync();
         if (threadIdx.x >= WARP) return;

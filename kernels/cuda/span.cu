@@ -6,6 +6,7 @@ typedef unsigned long long u64;
 #ifndef CHECK_INDEX  // the host emulation checks every index, and has its own shared memory
 #define CHECK_INDEX(index, size)
 extern __shared__ __align__(16) i64 dynamic_shared[];
+__device__ void prefetch(const void* address) { asm("prefetch.global.L2 [%0];" ::"l"(address)); }
 #endif
 
 template <class T>

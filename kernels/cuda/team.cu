@@ -144,15 +144,15 @@ __device__ volatile T& contested(T& cell) {
 }
 
 // Shared memory has no 64-bit atomic add, so add two words and carry. The sum is right at the end.
-__device__ void add_with_carry(unsigned* low_word, unsigned* high_word, i64 amount) {
-    const unsigned low = (unsigned)amount;
-    const unsigned high = (unsigned)((u64)amount >> 32) + (atomicAdd(low_word, low) + low < low);
-    if (high) atomicAdd(high_word, high);
+// This is what to add to the high word, given what the low one held before its own addition.
+__device__ unsigned high_word(i64 amount, unsigned low_before) {
+    return ((u64)amount + low_before) >> 32;
 }
 
 __device__ void add_to_cell(i64& cell, i64 amount) {
     unsigned* words = reinterpret_cast<unsigned*>(&cell);
-    add_with_carry(words, words + 1, amount);
+    const unsigned high = high_word(amount, atomicAdd(words, (unsigned)amount));
+    if (high) atomicAdd(words + 1, high);
 }
 
 __device__ u64* as_unsigned(i64& cell) { return reinterpret_cast<u64*>(&cell); }

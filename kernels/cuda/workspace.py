@@ -19,7 +19,7 @@ MOST_TEAM_WARPS = 12  # in a block that searches one node: any more would have t
 BID_WORDS = 7  # of 64 bits, in a `Bid`
 BIN_START_WORDS = 144  # for the counts of `NARROW_BINS` and one more, in an odd run for each lane
 RUN_ITEMS = 1024  # that a block sorts
-STAGED_BYTES = 20  # of shared memory, for each thread that builds histograms
+STAGED_BYTES = 24  # of shared memory, for each thread that builds histograms
 SOLO_ROWS = 64  # a leaf of more is tallied by a block
 RUN_CELLS = 4104  # of a column that `add_runs` sums in shared memory
 
