@@ -80,7 +80,7 @@ def low_tiers(cupy, binning_small_tables, monkeypatch):
         "cuda.room.MODEST_ROWS": 100,
         "cuda.rounds._SHORT_ROWS": (50,),
         "cuda.room.TILE_ROWS": 96,
-        "cuda.raw.UPLOAD_BYTES": 20_000,
+        "cuda.transfer.PIECE_BYTES": 4000,
         "cuda.sums.RUN_ENTRIES": 200,
         "frontier.STORED_ROWS": 40,
         "frontier.CELLS_PER_VALUE": 100,

@@ -42,7 +42,7 @@ def run_on_backend[Result](
     if choice.startswith("cuda") or (choice == "auto" and is_large):
         try:
             card = choice.partition(":")[2]
-            return _cuda().run(problem, int(card) if card else None, job)
+            return _cuda().run(problem, int(card) if card else None, threads, job)
         except Unusable as reason:
             if choice != "auto":
                 warn_of_fallback(choice, reason)

@@ -17,7 +17,8 @@ def cut_trees(grove: Grove, **common: Any) -> list[Tree]:
     if len(grove.n_splits) == 1:
         return [Tree(**fields, **common)]
     splits, leaves = starts_of(grove.n_splits), starts_of(grove.n_splits + 1)
-    lists = np.flatnonzero(np.isnan(fields["split_thresholds"])).searchsorted(splits)
+    thresholds = fields["split_thresholds"][: None if len(fields["level_counts"]) else 0]
+    lists = np.flatnonzero(np.isnan(thresholds)).searchsorted(splits)
     starts = {
         "n_children": splits + leaves,
         "leaf_rows": leaves,

@@ -157,8 +157,12 @@ class DeviceArray(NDArrayOperatorsMixin):
         values = self._values if dtype == np.float32 else flushed(self._values)
         return on_device(values.astype(dtype, order, copy=copy))
 
-    def get(self):
-        return self._values.copy()
+    def get(self, out=None):
+        if out is None:
+            return self._values.copy()
+        assert (type(out), out.dtype, out.shape) == (np.ndarray, self.dtype, self.shape)
+        out[...] = self._values
+        return out
 
     def set(self, arr, stream=None):
         assert type(arr) is np.ndarray

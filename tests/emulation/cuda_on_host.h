@@ -201,6 +201,7 @@ T atomicMax(volatile T* cell, T value) {
     *cell = value > old ? value : old;
     return old;
 }
+inline void prefetch(const void*) {}
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline float __uint_as_float(unsigned bits) { return host::bits_as<float>(bits); }

@@ -15,12 +15,6 @@ class Stream(nullcontext):
     def __init__(self, non_blocking=False):
         super().__init__(self)
 
-    def record(self):
-        return "event"
-
-    def wait_event(self, event):
-        assert event == "event"
-
     def synchronize(self):
         pass
 
@@ -48,6 +42,7 @@ cuda = SimpleNamespace(
     Device=arrays.Device,
     MemoryPool=memory.MemoryPool,
     Stream=Stream,
+    alloc_pinned_memory=lambda size: bytearray(b"\xa5" * (size + 512)),  # CuPy rounds it up
     get_current_stream=Stream,
     using_allocator=memory.using_allocator,
     get_allocator=memory.get_allocator,

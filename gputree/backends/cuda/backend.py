@@ -26,8 +26,9 @@ from gputree.backends.cuda.raw import Upload, card_of, map_in_place
 from gputree.backends.cuda.scoring import CudaScorer
 from gputree.backends.cuda.stand import CudaStand
 from gputree.backends.cuda.sums import add_on_card
+from gputree.backends.cuda.transfer import pinned
 from gputree.backends.protocol import Edges, Findings, Grow, Marking, Planting, Records, Scorer
-from gputree.backends.threads import spans
+from gputree.backends.threads import Threads, spans
 from gputree.data.arrays import to_host
 from gputree.data.columns import Block
 from gputree.data.problem import Problem
@@ -47,8 +48,8 @@ class CudaBackend:
 
     name = "cuda"
 
-    def __init__(self, problem: Problem) -> None:
-        self._cleanup = ExitStack()
+    def __init__(self, problem: Problem, threads: Threads) -> None:
+        self._threads, self._cleanup = threads, ExitStack()
         self._device, self._stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
         self._allocator = cupy.cuda.get_allocator()
         self._reading = threading.Lock()  # or every thread would compile the kernels
@@ -106,7 +107,7 @@ class CudaBackend:
         if sending is None:
             bin_span(0, n_rows)
         else:
-            sending.send(bin_span)
+            sending.send(bin_span, self._threads)
         return Findings(survey.has_missing.get(), survey.strays.get())
 
     def score(self, marking: Marking, baseline: NDArray[np.float64], rule: Rule) -> Scorer:
@@ -133,7 +134,7 @@ class CudaBackend:
         n_together = max(stop - start for start, stop in spans(0, len(planting.bags.keys), fitting))
         entries = roster.new_entries(n_together)
         fit = Fit(bins, entries, empty(n_together, ROOT), rule, upload(planting.signs))
-        return CudaStand(fit, self._edges.binnings, self._scorer), roster
+        return CudaStand(fit, self._edges.binnings, self._scorer, self._threads), roster
 
     def _with_codes_by_column(self) -> Bins:
         assert self._bins is not None
@@ -171,7 +172,8 @@ class CudaBackend:
 def _read_values(columns: Records, rows: NDArray[np.int32]) -> NDArray[np.float64]:
     values = empty(len(columns) * len(rows), np.float64)
     launch_threads("read_values", len(values), upload_struct(Reading(columns, rows, values)))
-    return values.get().reshape(len(columns), len(rows))
+    found = values.memory.get(out=pinned(len(values.memory)))
+    return found.view(np.float64).reshape(len(columns), len(rows))
 
 
 def _code_bytes(size: int) -> Any:

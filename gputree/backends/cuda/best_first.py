@@ -25,7 +25,8 @@ class BestFirst:
 
     def choose(self, nodes: Vector, first: int, first_child: int, last: int) -> Flags | None:
         """Which new pairs to search, if any, once nodes from `first` have their children."""
-        self.nodes = np.concatenate([self.nodes[:first], nodes.part(first, last).get()])
+        known = [self.nodes[:first].view(np.uint8), nodes.part(first, last).memory.get()]
+        self.nodes = np.concatenate(known).view(NODE)  # records would be joined field by field
         heap = np.empty(self._fit.rule.max_leaves, np.int64)
         self._replay = Replay(heap, np.zeros(last, np.uint8), np.full(last, -1, np.int32))
         choose_splits(self._table(), self._replay, self._n_trees)

@@ -9,6 +9,7 @@ import cupy
 from gputree.backends.cuda.backend import CudaBackend
 from gputree.backends.cuda.raw import card_of
 from gputree.backends.protocol import Backend, CardReport, Unusable
+from gputree.backends.threads import Threads
 from gputree.data.problem import Problem
 
 _PROBE = 'extern "C" __global__ void probe(int* flag) { atomicAdd(flag, 1); }'
@@ -30,14 +31,16 @@ def adopt(given: Any) -> Any:
         return cupy.asarray(given)
 
 
-def run[Result](problem: Problem, card: int | None, job: Callable[[Backend], Result]) -> Result:
+def run[Result](
+    problem: Problem, card: int | None, threads: Threads, job: Callable[[Backend], Result]
+) -> Result:
     """Run a job on a card: by default, the one that holds the data, or else the current one."""
     if card is None and problem.features.is_on_device:
         card = card_of(problem.features).id
     with _working_device(card):
         try:
             allocator = cupy.cuda.using_allocator(_own_pool().malloc)
-            with allocator, closing(CudaBackend(problem)) as backend:
+            with allocator, closing(CudaBackend(problem, threads)) as backend:
                 return job(backend)
         except (MemoryError, RuntimeError) as error:  # CuPy's sorts raise a plain MemoryError
             if isinstance(error, RuntimeError) and getattr(error, "status", 0) != _OUT_OF_MEMORY:
@@ -60,7 +63,7 @@ def _own_pool() -> Any:
 def opened(problem: Problem) -> Backend:
     """See `switch.open_cuda`."""
     with _working_device(None):
-        return CudaBackend(problem)
+        return CudaBackend(problem, Threads(1))
 
 
 def report() -> list[CardReport]:

@@ -10,14 +10,14 @@ from numpy.lib.array_utils import byte_bounds
 
 from gputree.backends.columns import column_table
 from gputree.backends.cuda.memory import upload
+from gputree.backends.cuda.transfer import send
 from gputree.backends.protocol import Records, Unusable
-from gputree.backends.threads import spans
+from gputree.backends.threads import Threads
 from gputree.data.columns import Block
 from gputree.data.features import Features
 from gputree.kernels.layout import Journey
 from gputree.kernels.struct import address_of
 
-UPLOAD_BYTES = 1 << 25  # at a time, so that binning can start on the first
 _MAPPED, _READ_ONLY = 0x02, 0x08  # flags of cudaHostRegister
 
 
@@ -32,7 +32,7 @@ def journey_of(features: Features) -> Journey:
 
 
 class Upload:
-    """Copies of host blocks, made in runs of rows on a stream of their own."""
+    """Copies of host blocks."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         hosts = {id(host): host for block in blocks for host in block.arrays}
@@ -46,32 +46,21 @@ class Upload:
 
         self.columns = column_table(blocks, locate)
 
-    def send(self, on_arrival: Callable[[int, int], None]) -> None:
-        """Copy all rows, calling `on_arrival(start, stop)` to queue work behind each run."""
-        stream, computing = cupy.cuda.Stream(non_blocking=True), cupy.cuda.get_current_stream()
-        stream.wait_event(computing.record())  # the memory may have just been in other use
-        by_row = [(host, copy) for host, copy in self._pairs if not _is_by_column(host)]
-        for host, copy in self._pairs:
-            if _is_by_column(host) and host.size:
-                for span in spans(0, len(host.T), UPLOAD_BYTES // host.T[:1].nbytes):
-                    _copy_rows(host.T, copy, *span, stream)
-        row_bytes = sum(host[0].nbytes for host, _ in by_row)
-        for span in spans(0, self._n_rows, UPLOAD_BYTES // max(row_bytes, 1)):
-            for host, copy in by_row:
-                _copy_rows(host, copy, *span, stream)
-            computing.wait_event(stream.record())
-            on_arrival(*span)
+    def send(self, on_arrival: Callable[[int, int], None], threads: Threads) -> None:
+        """Copy all rows, calling `on_arrival(start, stop)` to queue work on those that are in."""
+        by_row = [pair for pair in self._pairs if not _is_by_column(pair[0])]
+        by_row.sort(key=lambda pair: pair[0].nbytes)
+        flat = [(host.T.reshape(-1), copy) for host, copy in self._pairs if _is_by_column(host)]
+        send(flat + by_row[:-1], threads)
+        if by_row:
+            send(by_row[-1:], threads, on_arrival)
+        else:
+            on_arrival(0, self._n_rows)
 
 
 def _is_by_column(host: Any) -> bool:
     """Or part of a sparse matrix: either must arrive whole before any row is binned."""
     return bool(host.ndim == 1 or (host.flags.f_contiguous and not host.flags.c_contiguous))
-
-
-def _copy_rows(host: Any, copy: Any, start: int, stop: int, stream: Any) -> None:
-    size = host[:1].nbytes
-    rows = np.ascontiguousarray(host[start:stop]).reshape(-1).view(np.uint8)
-    copy[start * size : stop * size].set(rows, stream=stream)
 
 
 def map_in_place(blocks: Sequence[Block], cleanup: ExitStack) -> Records:

@@ -8,8 +8,10 @@ import numpy as np
 
 from gputree.backends.cuda.launch import launch, launch_threads, limits
 from gputree.backends.cuda.memory import Vector, carve, empty
+from gputree.backends.cuda.transfer import fetch
 from gputree.backends.listing import list_levels, split_lengths
 from gputree.backends.protocol import Grove
+from gputree.backends.threads import Threads
 from gputree.kernels.cuda.workspace import Ranks, Shortlist
 from gputree.kernels.layout import NODE, Fit, Listing, Splits, Table, Tallies
 from gputree.model.lists import starts_of
@@ -18,7 +20,7 @@ from gputree.model.tree import label_type
 _TALLY_THREADS = 256
 
 
-def read_grove(fit: Fit, table: Table, ends: list[int], n_levels: int) -> Grove:
+def read_grove(fit: Fit, table: Table, ends: list[int], n_levels: int, threads: Threads) -> Grove:
     """`ends` are those of the roots and of each round's children."""
     n_trees, n_nodes, rounds = ends[0], ends[-1], list(pairwise([0, *ends]))
     ranks = Ranks(**carve(Ranks, **dict.fromkeys(Ranks.item_types(), n_nodes)))
@@ -36,7 +38,7 @@ def read_grove(fit: Fit, table: Table, ends: list[int], n_levels: int) -> Grove:
         launch_threads("list_nodes", last - first, table, ranks, listing, splits, first, last)
 
     tallied, tally_starts = _tally(fit, table, listing.leaves)
-    fields = {name: vector.get() for name, vector in (found | tallied).items()}
+    fields = fetch(found | tallied, threads)
     listed = np.empty(0, NODE)
     if n_levels:
         places = listing.splits.array[np.isnan(splits.split_thresholds.array)]

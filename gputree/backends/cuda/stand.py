@@ -12,6 +12,7 @@ from gputree.backends.cuda.readout import read_grove
 from gputree.backends.cuda.room import Room
 from gputree.backends.cuda.scoring import CudaScorer
 from gputree.backends.protocol import Advance, Grove, Planting, Records
+from gputree.backends.threads import Threads
 from gputree.kernels.cuda.workspace import CLAIM_BITS, Flags, Round
 from gputree.kernels.layout import N_LEVELS, N_SLOTS, NODE, Fit, Leaves, Table
 
@@ -21,7 +22,10 @@ _FIRST_NODES = 1 << 18  # a table starts with no more room than this
 class CudaStand:
     """See `Stand`. It keeps its memory for the next trees."""
 
-    def __init__(self, fit: Fit, binnings: Records, scorer: CudaScorer | None) -> None:
+    def __init__(
+        self, fit: Fit, binnings: Records, scorer: CudaScorer | None, threads: Threads
+    ) -> None:
+        self._threads = threads
         self.fit, self._scorer, n_trees = fit, scorer, len(fit.roots)
         self._room = Room(fit.rule, binnings, n_trees, len(fit.entries.marks) // n_trees)
         n_leaves = min(len(fit.entries.marks), n_trees << min(fit.rule.max_depth, 31))
@@ -71,7 +75,7 @@ class CudaStand:
             best_first.prune(self._table.nodes)
 
     def read(self) -> Grove:
-        return read_grove(self.fit, self._table, self._ends, self._n_levels())
+        return read_grove(self.fit, self._table, self._ends, self._n_levels(), self._threads)
 
     def table(self) -> Table:
         nodes, n_levels = self._table.nodes.part(0, self._ends[-1]).get(), self._n_levels()
