@@ -1,5 +1,7 @@
 """Grow a tree node by node: depth-first, or best-first where its leaves are limited."""
 
+from numba import int64
+
 from gputree.kernels.cpu.atomics import fetch, fetch_add, linger
 from gputree.kernels.cpu.crew import (
     IS_OVER,
@@ -27,7 +29,7 @@ from gputree.kernels.cpu.meshes import has_outgrown
 from gputree.kernels.cpu.opening import may_split, open_node, total_node
 from gputree.kernels.cpu.partition import make_children
 from gputree.kernels.cpu.refine import settle_split
-from gputree.kernels.cpu.store import meshes_at, stored_at
+from gputree.kernels.cpu.store import meshes_at, saving, stored_at
 from gputree.kernels.cpu.workspace import END_NODE, N_FREE, NEXT_NODE, Scratch, Visit
 from gputree.kernels.layout import LEAF, N_LEVELS, N_NODES, N_SLOTS, NO_SLOT, UNSEARCHED, Fit, Table
 
@@ -76,8 +78,11 @@ def keep_levels(table: Table, visit: Visit) -> None:
 
 
 @helper
-def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> None:
-    """Give a node its split and two children, or make it a leaf."""
+def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int, forgone: int) -> None:
+    """Give a node its split and two children, or make it a leaf.
+
+    `forgone` is what a stored histogram would have saved the nodes just above it.
+    """
     visit, scratch = crew.visit, member.scratch
     visit.node[0] = table.nodes[index]
     node = visit.node[0]
@@ -85,6 +90,8 @@ def _search(fit: Fit, table: Table, crew: Crew, member: Member, index: int) -> N
     if is_open:
         scratch.n_searched[0] += node.n_rows
         is_worth_storing = node.depth + 1 < fit.rule.max_depth or crew.size > 1
+        if crew.store.is_rationed:
+            is_worth_storing &= forgone >= 2 * node.n_rows * len(fit.bins.binnings)
         if node.slot == NO_SLOT and is_worth_storing and node.n_rows >= 2 * crew.store.min_rows:
             node.slot, is_stale = _take_slot(table, crew, scratch), True
         meshes = meshes_at(crew.store, node.slot)
@@ -117,7 +124,8 @@ def _split(fit: Fit, table: Table, crew: Crew, member: Member, index: int, is_la
     node, slot = nodes[index], nodes[index].slot
     small = node.first_child + (2 * node.n_left > node.n_rows)
     large = nodes[2 * node.first_child + 1 - small]
-    if is_last or large.n_rows < crew.store.min_rows or not may_split(fit.rule, large):
+    is_waste = is_last or (crew.store.is_rationed and saving(fit, crew.store, node) < 0)
+    if is_waste or large.n_rows < crew.store.min_rows or not may_split(fit.rule, large):
         slot = _free_slot(member.scratch, slot)
     if slot != NO_SLOT:
         large.slot, nodes[small].slot = slot, _take_slot(table, crew, member.scratch)
@@ -136,19 +144,21 @@ def _must_stop(table: Table, member: Member, level_room: int) -> bool:
 def _grow_depth_first(
     fit: Fit, table: Table, crew: Crew, member: Member, root: int, level_room: int, dealt_rows: int
 ) -> None:
-    stack, height = member.scratch.waiting, 1
-    stack[0] = root
+    stack, forgone, height = member.scratch.waiting, member.scratch.forgone, 1
+    stack[0], forgone[0] = root, 0
     while height and not _must_stop(table, member, level_room):
         height -= 1
         index, node = stack[height], table.nodes[stack[height]]
         if node.n_rows <= dealt_rows and node.depth + _SHALLOW < fit.rule.max_depth:
             continue
-        _search(fit, table, crew, member, index)
+        _search(fit, table, crew, member, index, forgone[height])
         if node.column >= 0:
             # The smaller child goes first, so the stack and the slots in use stay logarithmic.
             small = _split(fit, table, crew, member, index, False)
             stack[height], stack[height + 1] = 2 * node.first_child + 1 - small, small
-            height += 2
+            earlier = forgone[height] if node.slot == NO_SLOT else 0
+            forgone[height] = max(earlier + saving(fit, crew.store, node), 0)
+            forgone[height + 1], height = 0, height + 2
 
 
 @helper
@@ -157,7 +167,7 @@ def _expand(fit: Fit, table: Table, crew: Crew, member: Member, index: int, is_l
     for child in range(table.nodes[index].first_child, table.nodes[index].first_child + 2):
         table.nodes[child].column = LEAF
         if not is_last:
-            _search(fit, table, crew, member, child)
+            _search(fit, table, crew, member, child, int64(0))
 
 
 @inline
@@ -215,7 +225,7 @@ def _grow_best_first(
     """After a stop, this goes over the nodes that are already grown, and then carries on."""
     nodes, n_tries = table.nodes, 0
     if nodes[root].column == UNSEARCHED and not _must_stop(table, member, level_room):
-        _search(fit, table, crew, member, root)
+        _search(fit, table, crew, member, root, int64(0))
     offer(crew.errands, nodes, root, 1, 0)
     is_grown = _take_turns(fit, table, crew, member, level_room)
     while True:

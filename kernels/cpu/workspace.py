@@ -135,6 +135,7 @@ class Scratch(Struct):
     holdings: Int64s  # see below; zeros at the start of a tree
     free_slots: Int32s
     waiting: Int64s  # nodes to come back to
+    forgone: Int64s  # for each, as `growth._search` takes it
     n_searched: Int64s  # the rows of all the nodes that it has searched
 
 

@@ -34,6 +34,7 @@ _BLOCK_CELLS = 1 << 16  # of a passing histogram: half a megabyte
 _MOST_BLOCK_CELLS = 1 << 21  # where classes are so many that one column needs more
 _CACHED_CELLS = 1 << 16  # a histogram up to this size stays in a core's cache
 _MOST_STORED_CELLS = 1 << 23  # in one histogram; four such fit for each thread
+_MOST_RATIONED_CELLS, _LOPSIDED_DEPTH = 1 << 18, 16
 _CELLS_PER_MESH_WORD = 4  # a histogram with fewer is stored rather than the sieve's sums
 _MOST_MESH_WORDS = 1 << 17
 STORED_ROWS_PER_MESH = 2
@@ -86,18 +87,21 @@ def new_store(fit: Fit, bundles: Bundles, sieve: Sieve, n_threads: int, dealt_ro
     # Subtraction pays once a node's updates outweigh a few passes over its cells.
     passes = 0.25 if size <= _CACHED_CELLS else 1.5 if size <= 8 * _CACHED_CELLS else 5
     min_rows = int(passes * size / n_columns) + 16
+    is_dense = fit.bins.columns["n_stored"].max(initial=-1) < 0
     mesh_size = HEAD_WORDS + 2 * sieve.size * n_columns
     is_meshed = sieve.size > 0 and mesh_size <= min(size // _CELLS_PER_MESH_WORD, _MOST_MESH_WORDS)
     if is_meshed:
         size, min_rows = mesh_size, STORED_ROWS_PER_MESH * sieve.size
-    if not subtracts(rule, fit.bins):
+    is_rationed = not subtracts(rule, fit.bins)
+    is_long = rule.max_depth > _LOPSIDED_DEPTH and not rule.max_leaves and not is_meshed
+    if is_rationed and not (is_long and size <= _MOST_RATIONED_CELLS and is_dense):
         min_rows = n_rows + 1
     n_waiting = min(n_threads, 2) * rule.max_leaves or (
         4 * n_rows // dealt_rows if dealt_rows else 0
     )
     wanted = n_waiting + n_threads * (2 + (n_rows // min_rows).bit_length())
     n_slots = min(wanted, 2 * (n_rows // min_rows), 4 * n_threads * _MOST_STORED_CELLS // size)
-    return Store(aligned_words(n_slots * size), size, min_rows, bundles, is_meshed)
+    return Store(aligned_words(n_slots * size), size, min_rows, bundles, is_meshed, is_rationed)
 
 
 def new_table(fit: Fit, n_threads: int, most_levels: int) -> tuple[Table, int]:
@@ -158,7 +162,7 @@ def new_scratch(
         ("holdings", 3),
         ("n_searched", 1),
         ("free_slots", n_slots),
-        ("waiting", 64),
+        ("waiting forgone", 64),
     ]
     places, size = [], 0
     for names, count in lengths:
