@@ -7,6 +7,14 @@ __device__ void clear_sums(Team team, Span<i64> sums, int count) {
     team.sync();
 }
 
+// Whole weights sum to 31 bits, so nothing waits to learn of a carry.
+__device__ void add_word(const Rule& rule, const Plane& plane, i64& sum, i64 word) {
+    if (plane.word == AMOUNT || rule.has_fractions)
+        add_to_cell(sum, word);
+    else
+        atomicAdd(reinterpret_cast<unsigned*>(&sum), (unsigned)word);
+}
+
 // Bins, from a stored histogram.
 struct StoredSource {
     int count;
@@ -36,7 +44,6 @@ struct BinSource {
     __device__ void fill(Warp warp, const Fit& fit, const Node& node, const Plane& plane,
                          Span<i64> sums) const {
         constexpr int BATCH = 4;
-        const bool is_wide = plane.word == AMOUNT || fit.rule.has_fractions;
         clear_sums(warp, sums, count);
         for (int first = plane.start + warp.rank(); first < plane.stop; first += BATCH * WARP) {
             int found[BATCH];
@@ -47,11 +54,8 @@ struct BinSource {
 #pragma unroll
             for (int k = 0; k < BATCH; ++k) {
                 if (first + k * WARP >= plane.stop) break;
-                const i64 word = entry_word(fit, node, plane.word, first + k * WARP);
-                if (is_wide)
-                    add_to_cell(sums[found[k]], word);
-                else
-                    atomicAdd(&sums.as<unsigned>()[2 * found[k]], (unsigned)word);
+                add_word(fit.rule, plane, sums[found[k]],
+                         entry_word(fit, node, plane.word, first + k * WARP));
             }
         }
     }
@@ -72,10 +76,22 @@ struct ItemSource {
             sums[count - 1] = outside[3 * plane.slot + RIGHT];
             sums[count] = outside[3 * plane.slot + MISSING];
         }
+        constexpr int BATCH = 4;
+        const int n = places.size;
 #pragma unroll 1
-        for (int i = team.rank(); i < places.size; i += team.size())
-            if (plane.start <= places[i] && places[i] < plane.stop)
-                add_to_cell(sums[groups[i]], entry_word(fit, node, plane.word, places[i]));
+        for (int first = team.rank(); first < n; first += BATCH * team.size()) {
+            int found[BATCH], own[BATCH];
+#pragma unroll
+            for (int k = 0; k < BATCH; ++k) {
+                const int i = least(first + k * team.size(), n - 1);
+                found[k] = places[i], own[k] = groups[i];
+            }
+#pragma unroll
+            for (int k = 0; k < BATCH; ++k)
+                if (first + k * team.size() < n && plane.start <= found[k] && found[k] < plane.stop)
+                    add_word(fit.rule, plane, sums[own[k]],
+                             entry_word(fit, node, plane.word, found[k]));
+        }
     }
 };
 
