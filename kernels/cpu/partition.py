@@ -15,22 +15,36 @@ from gputree.kernels.cpu.workspace import Visit
 from gputree.kernels.layout import NEWTON, NO_SLOT, UNSEARCHED, Entries, Fit, Nodes
 from gputree.kernels.struct import Bytes
 
+_LONG_TAIL = 32
 _GATHER_BITS = 0x0102040810204080  # multiplying by it brings each byte's low bit to the top byte
+
+
+@inline
+def _flags_at(marks: Bytes, first: int) -> int:
+    return (peek(address(marks, first), np.int64) * _GATHER_BITS >> 56) & 255
 
 
 @inline
 def _scatter(marks: Bytes, n_right: int, source: Any, left: int, right: int, target: Any) -> None:
     first, last_left, last_right = 0, left + len(marks) - n_right - LANES, right + n_right - LANES
     while left <= last_left and right <= last_right:  # each side has room for a whole vector
-        flags = (peek(address(marks, first), np.int64) * _GATHER_BITS >> 56) & 255
+        flags = _flags_at(marks, first)
         store_chosen(target, left, source, first, flags ^ 255)
         store_chosen(target, right, source, first, flags)
         count = count_ones(flags)
         first, left, right = first + LANES, left + LANES - count, right + count
-    for i in range(first, len(marks)):
-        is_right = marks[i]
-        target[left + (right - left) * is_right] = source[i]
-        left, right = left + 1 - is_right, right + is_right
+    # After a lopsided split much is left, and nearly all of it goes one way.
+    way = int64(left > last_left)
+    while first < len(marks):
+        while first + _LONG_TAIL <= len(marks) and _flags_at(marks, first) == 255 * way:
+            store_chosen(target, right if way else left, source, first, 255)
+            first, left, right = first + LANES, left + LANES * (1 - way), right + LANES * way
+        stop = first + LANES if first + _LONG_TAIL <= len(marks) else len(marks)
+        for i in range(first, stop):
+            is_right = marks[i]
+            target[left + (right - left) * is_right] = source[i]
+            left, right = left + 1 - is_right, right + is_right
+        first = stop
 
 
 @helper
