@@ -73,6 +73,18 @@ def test_same_bits_at_the_real_size_limits(cupy, criterion, n_classes, n_rows):
     )
 
 
+@pytest.mark.parametrize(
+    ("criterion", "n_classes", "weights"),
+    [("gini", 7, "whole"), ("entropy", 60, "spread"), ("squared_error", 0, "none")],
+)
+def test_same_bits_in_the_longest_nodes_that_fit_in_shared_memory(
+    cupy, criterion, n_classes, weights
+):
+    X, y, _ = messy_table(0, 512, n_classes)
+
+    assert_same_everywhere(X, y, weights_of(weights, 512), criterion=criterion, max_depth=3)
+
+
 def test_same_bits_where_an_outlier_makes_children_rescale(low_tiers):
     X, y, _ = messy_table(1, 2000)
     y[np.argsort(X[:, 1])[-3:]] = 1e6, 1e12, 1e18

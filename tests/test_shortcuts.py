@@ -9,6 +9,7 @@ from scipy import sparse
 import gputree
 from gputree.backends.cpu import sparse as listing
 from gputree.backends.cpu import stand
+from gputree.kernels.layout import N_SLOTS
 from tests.support import assert_same_bits, assert_same_trees, fit_tree, messy_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:y holds 3 whole numbers")
@@ -184,3 +185,67 @@ def test_ranking_repeated_values_once_finds_what_sorting_them_all_does(low_tiers
     y, options = rng.integers(0, 2, 2000), {"criterion": criterion, "max_bins": 16}
 
     assert_same_bits(*(fit_tree(X, y, backend=side, **options) for side in ("cpu", "cuda")))
+
+
+def mostly_one_value(n_rows, n_columns):
+    """Columns of which a twentieth is unusual, and a score that those values move a little."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < 0.05)
+    X = np.where(values == 0, np.resize([0, np.nan, -9], n_columns), values)
+    X[rng.random(n_rows) < 0.03, 0] = np.nan
+    return X, values.sum(axis=1) + rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "options"),
+    [
+        ("cart", 3, {"min_samples_leaf": 2, "sample_weight": np.arange(1200) % 3 + 0.5}),
+        ("cart", 0, {}),
+        ("forest", 2, {"n_estimators": 2}),
+        ("boosting", 2, {"n_estimators": 2, "min_samples_leaf": 2, "max_bins": 4}),
+    ],
+)
+def test_ranking_only_unusual_values_finds_what_sorting_them_all_does(
+    low_tiers, model, n_classes, options
+):
+    X, score = mostly_one_value(1200, 4)
+    y = np.digitize(score, [0, 1][: n_classes - 1]) if n_classes else score
+    options = {"model": model, "max_bins": 8, "max_depth": 7, "random_state": 0} | options
+
+    fits = [gputree.fit(X, y, backend=side, **options) for side in ("cpu", "cuda")]
+
+    (assert_same_bits if model == "cart" else assert_same_trees)(*fits)
+
+
+@pytest.mark.parametrize("model", ["c45", "c50"])
+def test_ranking_only_unusual_values_leaves_the_charge_for_a_threshold_alone(
+    binning_small_tables, monkeypatch, model
+):
+    X, score = mostly_one_value(3000, 7)
+    y = np.digitize(score + 2 * (X[:, ::3] < 0).sum(axis=1), [0, 1])
+
+    found = gputree.fit(X, y, model=model, max_bins=8)
+
+    monkeypatch.setattr("gputree.backends.cpu.memory._BLOCK_CELLS", 0)  # no room for their sums
+    assert_same_bits(found, gputree.fit(X, y, model=model, max_bins=8))
+    assert found.get_n_leaves() > 3
+
+
+@pytest.mark.parametrize(("n_classes", "n_estimators"), [(3, 2), (0, 1)])
+def test_storing_histograms_along_lopsided_splits_changes_nothing(
+    low_tiers, monkeypatch, n_classes, n_estimators
+):
+    X, score = mostly_one_value(4000, 9)
+    y = np.digitize(score, [0, 1]) if n_classes else score
+    options = {"model": "forest", "n_estimators": n_estimators, "max_features": 3, "max_bins": 32}
+    options |= {"backend": "cpu", "n_jobs": 2, "random_state": 0}
+    read, n_slots = stand.CpuStand.read, []
+    monkeypatch.setattr(
+        stand.CpuStand, "read", lambda own: n_slots.append(own.table().counts[N_SLOTS]) or read(own)
+    )
+
+    found = gputree.fit(X, y, **options)
+
+    monkeypatch.setattr("gputree.backends.cpu.memory._MOST_RATIONED_CELLS", 0)
+    assert_same_trees(found, gputree.fit(X, y, **options))
+    assert (n_slots[0] > 0, n_slots[-1]) == (True, 0)

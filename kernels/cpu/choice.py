@@ -19,6 +19,7 @@ from gputree.kernels.cpu.refine import find_threshold, mark_entries, needs_marks
 from gputree.kernels.cpu.split import (
     arrange_groups,
     bin_groups,
+    count_ranked,
     draw_block,
     search_groups,
 )
@@ -104,15 +105,16 @@ def _count_thresholds(
 
 
 @inline
-def _count_gaps(fit: Fit, desk: Desk, groups: Groups, column: int) -> float:
+def _count_gaps(fit: Fit, desk: Desk, groups: Groups, column: int, is_raw: bool) -> float:
     """How many gaps as wide as the cut's would span the node's values, or inf if unknown."""
     scratch, cut, binning = desk.scratch, desk.visit.cut[0], fit.bins.binnings[column]
     if is_range(fit.bins, binning, cut.high_bin) or cut.high_bin == binning.n_bins:
         return math.inf
     low, high, previous = int64(cut.low_bin), int64(cut.high_bin), 0
-    for i in range(groups.size if groups.stride else desk.visit.node[0].n_rows):
-        code = i if groups.stride else scratch.codes[i]
-        if scratch.left_weight[i] > previous if groups.stride else code < binning.n_bins:
+    n_ranked = count_ranked(desk.visit, groups, is_raw)
+    for i in range(n_ranked or groups.size):
+        code = scratch.codes[i] if n_ranked else i
+        if code < binning.n_bins if n_ranked else scratch.left_weight[i] > previous:
             low, high = min(low, code), max(high, code)
         previous = scratch.left_weight[i]
     edges = fit.bins.edges[binning.offset :]
@@ -171,7 +173,7 @@ def _score_column(
     if method.charges:
         count = 1.0 if is_listed else _count_thresholds(fit, method, desk, groups, column, is_raw)
         if method.spares_gaps and not is_listed:
-            count = min(count, _count_gaps(fit, desk, groups, column))
+            count = min(count, _count_gaps(fit, desk, groups, column, is_raw))
         gain -= (bits_of(count) + max(n_levels - 2, 0)) * case
         gain = gain if gain > 0 else NO_GAIN
     if method.by_ratio and gain >= 0:

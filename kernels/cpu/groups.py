@@ -1,7 +1,7 @@
 """One column of one node as an ordered row of groups, the last of which is the missing values.
 
 The groups are bins where a histogram is at hand. Otherwise they are the ranks of the node's
-entries, and each plane's sums are made when they are wanted.
+entries, and each plane's sums are made when they are wanted, unless `unusual.py` has made them.
 """
 
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ class Groups(NamedTuple):
 
     planes: Planes
     cells: Int64s  # from the column's first bin in the first plane
-    stride: int  # between planes; 0 if the groups are ranks
+    stride: int  # between planes; 0 if the sums are yet to be made from ranks
     is_stored: bool  # planes lie at their slots rather than in their order
     size: int
 

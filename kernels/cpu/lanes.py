@@ -123,7 +123,7 @@ _define(operator.eq, "==")
 
 @intrinsic
 def load(_: Any, span: Any, index: Any) -> Any:
-    """`span[index : index + LANES]`, for a span of int64 or float64."""
+    """`span[index : index + LANES]`, for a span of integers or float64."""
     lanes = _LanesType(span.item)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:

@@ -37,6 +37,7 @@ from gputree.kernels.cpu.sieve import (
 )
 from gputree.kernels.cpu.sparse import is_looked_up, look_up, make_up_total, note_entries
 from gputree.kernels.cpu.store import Stored
+from gputree.kernels.cpu.unusual import LEAST_ROWS, bin_weight, rank_unusual
 from gputree.kernels.cpu.window import bins_beside, is_narrow, scan_window
 from gputree.kernels.cpu.workspace import BLOCK_COLUMNS, Scratch, Visit
 from gputree.kernels.layout import Fit, column_cells
@@ -67,17 +68,24 @@ def survey_bins(
 
 
 @inline
+def count_ranked(visit: Visit, groups: Groups, is_raw: bool) -> int:
+    """How many items have a rank and a code in the scratch: none, if the groups are bins."""
+    return groups.size * is_raw if groups.stride else int64(visit.node[0].n_rows)
+
+
+@inline
 def _bins_around(
-    visit: Visit, scratch: Scratch, groups: Groups, place: int, missing_code: int
+    visit: Visit, scratch: Scratch, groups: Groups, place: int, missing_code: int, is_raw: bool
 ) -> tuple[int, int]:
     """The occupied bins on each side of a cut."""
-    if groups.stride:
+    n_ranked = count_ranked(visit, groups, is_raw)
+    if n_ranked == 0:
         for first in range((place + 1) & -LANES, groups.size, LANES):
             later = occupied_bits(groups, visit, scratch, first) & (-1 << max(place + 1 - first, 0))
             if later:
                 return place, first + trailing_zeros(later)
         return place, missing_code
-    return codes_around(scratch, scratch.ranks[0 : visit.node[0].n_rows], place, missing_code)
+    return codes_around(scratch, scratch.ranks[0:n_ranked], place, missing_code)
 
 
 @inline
@@ -90,6 +98,10 @@ def arrange_groups(
         is_occupied, is_raw = survey_bins(fit, visit, scratch, groups, binning)
         if not is_occupied:
             return by_rank(visit.planes, scratch, 0), False
+    if is_raw and visit.node[0].n_rows >= LEAST_ROWS:
+        stride, count = rank_unusual(fit, visit, scratch, groups, column)
+        if stride:
+            return Groups(visit.planes, scratch.paired, stride, False, count), True
     if is_raw or not groups.stride:
         count, is_raw = rank_entries(fit, visit, scratch, column, is_raw)
         groups = by_rank(visit.planes, scratch, count)
@@ -120,7 +132,7 @@ def search_groups(
         return
     found = scan_in_order(fit, visit, scratch, groups, column)
     if is_better(found.gain, precedence, visit):
-        around = _bins_around(visit, scratch, groups, found.place, binning.n_bins)
+        around = _bins_around(visit, scratch, groups, found.place, binning.n_bins, is_raw)
         _take_cut(visit.cut[0], found, column, precedence, around)
         visit.cut[0].is_refined = is_raw or fit.rule.refines
 
@@ -203,15 +215,13 @@ def _is_nearly_constant(
     if len(scratch.lists.usual_codes) == 0 or groups.stride == 0:
         return False
     code, binning = scratch.lists.usual_codes[column], fit.bins.binnings[column]
-    totals, weight = visit.totals[0], 0
+    totals = visit.totals[0]
     if is_range(fit.bins, binning, code):
         return False
     if fit.rule.counts_rows:
         n_usual = plane_sums(groups, totals.n_planes - 1, scratch)[code]
         return totals.n_rows - n_usual < fit.rule.min_samples_leaf
-    for p in range(totals.n_weight_planes):
-        weight += plane_sums(groups, p, scratch)[code]
-    return totals.weight - weight < totals.min_weight
+    return totals.weight - bin_weight(visit, scratch, groups, code) < totals.min_weight
 
 
 @helper
