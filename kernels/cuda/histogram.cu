@@ -14,6 +14,10 @@ extern "C" __global__ void clear_rescaled(ARGUMENT Frontier frontier, ARGUMENT S
         cells[i] = 0;
 }
 
+struct alignas(16) Pair {  // one load
+    i64 first, second;
+};
+
 // A word for each of the entries that a lane adds together.
 struct alignas(16) Batch {
     static constexpr int SIZE = 8;
@@ -60,12 +64,14 @@ struct Tray {
     }
 
     template <bool IS_WIDE>
-    __device__ void add(int plane, const int* cells, const Batch batch) const {
+    __device__ void add(int plane, const int* cells, const Batch& batch) const {
+        Pair pair;
 #pragma unroll
         for (int k = 0; k < Batch::SIZE; ++k) {
-            const unsigned low = batch.words[k], before = atomicAdd(word_at(plane, cells[k]), low);
-            if (IS_WIDE)
-                atomicAdd(word_at(plane + n_cells(), cells[k]), high_word(batch.words[k], before));
+            if (k % 2 == 0) pair = reinterpret_cast<const Pair*>(batch.words)[k / 2];
+            const i64 word = k % 2 ? pair.second : pair.first;
+            const unsigned before = atomicAdd(word_at(plane, cells[k]), (unsigned)word);
+            if (IS_WIDE) atomicAdd(word_at(plane + n_cells(), cells[k]), high_word(word, before));
         }
     }
 

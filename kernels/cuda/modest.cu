@@ -261,7 +261,7 @@ __device__ i64 refine_modest(Line& line, Bid best, Offer& offer) {
 
 // A block for each node, of which only those of more than `fewer_rows` and up to `most_rows` are
 // taken. Its dynamic shared memory is cut as `workspace.modest_words` counts it.
-extern "C" __global__ void __launch_bounds__(MOST_TEAM_WARPS* WARP, 2)
+extern "C" __global__ void __launch_bounds__(512, 1)
     grow_modest(ROUND_ARGUMENTS, i64 fewer_rows, i64 most_rows) {
     __shared__ i64 slots[MOST_TEAM_WARPS];
     __shared__ Node opened;
