@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gputree.backends.columns import column_table, read_sorted_on_host
 from gputree.backends.cuda.entries import Roster
-from gputree.backends.cuda.launch import launch_threads, limits
+from gputree.backends.cuda.launch import launch_threads, limits, load_kernels
 from gputree.backends.cuda.memory import (
     empty,
     free_bytes,
@@ -49,10 +49,11 @@ class CudaBackend:
     name = "cuda"
 
     def __init__(self, problem: Problem, threads: Threads) -> None:
+        load_kernels()
         self._threads, self._cleanup = threads, ExitStack()
         self._device, self._stream = cupy.cuda.Device(), cupy.cuda.get_current_stream()
         self._allocator = cupy.cuda.get_allocator()
-        self._reading = threading.Lock()  # or every thread would compile the kernels
+        self._reading = threading.Lock()
         features = problem.features
         self._is_in_place = features.is_on_device and card_of(features) == self._device
         self._blocks = features.blocks

@@ -51,6 +51,11 @@ def _kernel(name: str, card: int, takes_shared: bool) -> Any:
     return kernel
 
 
+def load_kernels() -> None:
+    """For the current card. Threads that came to this together would each compile them all."""
+    _kernel("bin_rows", cupy.cuda.runtime.getDevice(), False)
+
+
 def launch(
     name: str, grid: tuple[int, ...], threads: int, *arguments: Struct | int, shared: int = 0
 ) -> None:

@@ -49,11 +49,10 @@ class CudaStand:
             last, lists = self._ends[-1], (room.frontier, room.search, wanted)
             room.frontier.census.memory.fill(0)
             launch_threads("enlist_nodes", last - first, fit, self._table, *lists, first, last)
-            _, n_levels, n_slots, large, builds, *by_tier, n_middle_rows, n_rows, _ = (
-                room.words.get().tolist()
-            )
+            _, n_levels, n_slots, large, builds, *others = room.words.get().tolist()
+            n_middle, n_modest, n_small, n_middle_rows, n_rows, _ = others
             n_large, n_tiles = divmod(large, 1 << CLAIM_BITS)
-            if (n_nodes := n_large + sum(by_tier)) == 0:
+            if (n_nodes := n_large + n_middle + n_modest + n_small) == 0:
                 break
             self._ends.append(last + 2 * n_nodes)
             self._widen(last, n_levels, min(n_rows, n_nodes * room.most_levels))
@@ -62,7 +61,8 @@ class CudaStand:
                 room.store.cells.part(n_cleared * size, n_slots * size).memory.fill(0)
             n_shares = max(min(room.n_large_warps // max(n_large, 1), fit.rule.max_features), 1)
             n_builds, n_build_tiles = divmod(builds, 1 << CLAIM_BITS)
-            census = Round(n_large, n_tiles, n_builds, n_build_tiles, *by_tier, last, n_shares)
+            counts = n_large, n_tiles, n_builds, n_build_tiles, n_middle, n_modest, n_small
+            census = Round(*counts, last, n_shares)
             rounds.grow_round(fit, self._table, room, census, n_middle_rows)
             advance(n_rows)
             if best_first:
